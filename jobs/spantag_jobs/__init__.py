@@ -1,0 +1,1 @@
+"""The `spantag` command line."""

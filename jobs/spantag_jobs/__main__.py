@@ -1,0 +1,3 @@
+from spantag_jobs.cli import main
+
+main(prog_name="spantag")

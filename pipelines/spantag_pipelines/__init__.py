@@ -1,0 +1,1 @@
+"""Beam pipelines: plan, read, label, write, export."""

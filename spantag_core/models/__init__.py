@@ -1,0 +1,1 @@
+"""Models, and the folder format that stores them."""
