@@ -25,6 +25,7 @@ setup(
     },
     install_requires=[
         "apache-beam>=2.79,<3",
+        "backports.zstd>=1.0; python_version < '3.14'",
         "charset-normalizer>=3.4",
         "click>=8.2",
         "fsspec>=2026.9",
@@ -44,6 +45,7 @@ setup(
         "s3": ["s3fs"],
         "gcs": ["gcsfs"],
         "test": [
+            "duckdb",
             "hypothesis",
             "mypy",
             "pytest",
