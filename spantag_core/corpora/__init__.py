@@ -1,0 +1,5 @@
+"""Segmented corpora as Arrow tables, one reader per format."""
+
+from spantag_core.corpora.read import read_corpus
+
+__all__ = ["read_corpus"]

@@ -1,0 +1,82 @@
+"""CoNLL-U (universaldependencies.org/format.html): FORM, UPOS, XPOS and `SpaceAfter`."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from spantag_core.corpora.table import corpus_table, row_offsets
+from spantag_core.errors import SpantagError
+
+_ID, _FORM, _UPOS, _XPOS, _MISC = 0, 1, 3, 4, 9
+_FIELDS = 10
+
+
+def looks_like_conllu(lines: pa.Array) -> bool:
+    """True if the first line that is no comment is a numbered row of fields."""
+    first = pc.index(pc.match_substring_regex(lines, r"^\s*[^#\s]"), True).as_py()
+    if first < 0:
+        return False
+    fields = lines[first].as_py().split("\t")
+    return fields[_ID].split("-")[0] == "1" and (len(fields) == _FIELDS or "_" in fields[2:])
+
+
+def parse_conllu(lines: pa.Array, name: str) -> tuple[pa.Table, NDArray[np.integer]]:
+    """The corpus, and the line number of each sentence's first word."""
+    lines = pc.utf8_trim_whitespace(lines)
+    blank = _flags(pc.equal(lines, ""))
+    numbers = np.flatnonzero(~blank & ~_flags(pc.starts_with(lines, "#")))
+    fields = pc.split_pattern(lines.take(numbers), "\t")
+    sentences = np.cumsum(blank)[numbers]
+    numbers += 1
+
+    def refuse(bad: NDArray[np.bool_], cause: str) -> None:
+        if bad.any():
+            raise SpantagError(f"{name}, line {numbers[bad.argmax()]}: {cause}")
+
+    refuse(fields.value_lengths().to_numpy() != _FIELDS, "a CoNLL-U word has 10 fields parted by tabs")
+    ids, forms, upos, xpos, misc = (
+        pc.utf8_trim_whitespace(pc.list_element(fields, field)) for field in (_ID, _FORM, _UPOS, _XPOS, _MISC)
+    )
+    refuse(~_flags(pc.match_substring_regex(ids, r"^\d{1,9}([-.]\d{1,9})?$")), "ID is not a number")
+    refuse(_flags(pc.equal(forms, "")), "FORM is empty")
+
+    is_word = _flags(pc.ascii_is_decimal(ids))
+    offsets = row_offsets(sentences[is_word])
+    misnumbered = np.zeros_like(is_word)
+    misnumbered[is_word] = ids.filter(is_word).cast(pa.int64()).to_numpy() != (
+        np.arange(is_word.sum()) - np.repeat(offsets[:-1], np.diff(offsets)) + 1
+    )
+    refuse(misnumbered, "IDs must count 1, 2, 3, ..., with a blank line between sentences and none inside")
+
+    spaced = ~_flags(pc.match_substring_regex(misc, r"(?i)(^|\|)SpaceAfter=No($|\|)"))
+    # Without one SpaceAfter=No the file says nothing of spacing, and a space after every word
+    # would give the gold boundaries away.
+    knows_spacing = not spaced.all()
+    for token in np.flatnonzero(_flags(pc.match_substring(ids, "-"))):
+        first, last = map(int, ids[token].as_py().split("-"))
+        parts = slice(token + 1, token + 2 + last - first)
+        if "".join(forms[parts].to_pylist()) != forms[token].as_py():
+            raise SpantagError(
+                f"{name}, line {numbers[token]}: the words of a multiword token must spell it, "
+                "since every word is a slice of the text"
+            )
+        spaced[parts] = False
+        spaced[parts.stop - 1] = spaced[token]
+
+    table = corpus_table(
+        forms.filter(is_word),
+        offsets,
+        spaced=spaced[is_word] if knows_spacing else None,
+        upos=_tags(upos.filter(is_word)),
+        xpos=_tags(xpos.filter(is_word)),
+    )
+    return table, numbers[is_word][offsets[:-1]]
+
+
+def _flags(values: pa.BooleanArray) -> NDArray[np.bool_]:
+    return values.to_numpy(zero_copy_only=False)
+
+
+def _tags(field: pa.Array) -> pa.Array:
+    return pc.if_else(pc.is_in(field, pa.array(["_", ""])), None, field)

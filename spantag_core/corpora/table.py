@@ -1,0 +1,79 @@
+"""The corpus table, and the raw text that a list of words stands for."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from spantag_core.schema import OFFSETS, TAGS
+
+CORPUS_SCHEMA = pa.schema(
+    [("text", pa.string()), ("starts", OFFSETS), ("ends", OFFSETS), ("upos", TAGS), ("xpos", TAGS)]
+)
+
+_LETTER = r"[\p{Latin}\p{Greek}\p{Cyrillic}]"
+_DIGIT = r"\p{Nd}"
+
+
+def spaces_between_runs(words: pa.Array) -> NDArray[np.bool_]:
+    """True for each word that would fuse with the next: a letter meets a letter, or a digit a digit.
+
+    Real text has a space there and no system could find the boundary without one. A space
+    anywhere else would give a gold boundary away.
+    """
+    first = pc.utf8_slice_codeunits(words, 0, 1).dictionary_encode()
+    last = pc.utf8_slice_codeunits(words, -1).dictionary_encode()
+    spaced = np.zeros(len(words), bool)
+    for pattern in (_LETTER, _DIGIT):
+        spaced[:-1] |= _matches(last, pattern)[:-1] & _matches(first, pattern)[1:]
+    return spaced
+
+
+def _matches(characters: pa.DictionaryArray, pattern: str) -> NDArray[np.bool_]:
+    distinct = pc.match_substring_regex(characters.dictionary, pattern)
+    return distinct.to_numpy(zero_copy_only=False)[characters.indices.to_numpy()]
+
+
+def corpus_table(
+    words: pa.Array,
+    offsets: NDArray[np.integer],
+    *,
+    spaced: NDArray[np.bool_] | None = None,
+    upos: pa.Array | None = None,
+    xpos: pa.Array | None = None,
+) -> pa.Table:
+    """A row for each `words[offsets[i]:offsets[i + 1]]`. `spaced` is True where a space follows a word."""
+    offsets = offsets.astype(np.int32)
+    counts = np.diff(offsets)
+    spaced = spaces_between_runs(words) if spaced is None else spaced.copy()
+    spaced[offsets[1:][counts > 0] - 1] = False
+
+    lengths = pc.utf8_length(words).to_numpy()
+    positions = np.concatenate([[0], np.cumsum(lengths + spaced)])
+    starts = (positions[:-1] - np.repeat(positions[offsets[:-1]], counts)).astype(np.int32)
+    pieces = pc.binary_join_element_wise(words, pc.if_else(pa.array(spaced), " ", ""), "")
+    columns = [
+        pc.binary_join(pa.ListArray.from_arrays(offsets, pieces), ""),
+        pa.ListArray.from_arrays(offsets, starts),
+        pa.ListArray.from_arrays(offsets, starts + lengths),
+        _tag_lists(upos, offsets),
+        _tag_lists(xpos, offsets),
+    ]
+    return pa.Table.from_arrays(columns, schema=CORPUS_SCHEMA)
+
+
+def _tag_lists(tags: pa.Array | None, offsets: NDArray[np.int32]) -> pa.Array:
+    """A row in which no word has a tag is null."""
+    if tags is None:
+        return pa.nulls(len(offsets) - 1, TAGS)
+    tagged = np.concatenate([[0], np.cumsum(tags.is_valid().to_numpy(zero_copy_only=False))])
+    untagged = np.diff(tagged[offsets]) == 0
+    counts = np.diff(offsets)
+    kept = tags.filter(np.repeat(~untagged, counts)).dictionary_encode()
+    kept_offsets = np.concatenate([[0], np.cumsum(counts * ~untagged)]).astype(np.int32)
+    return pa.ListArray.from_arrays(kept_offsets, kept, mask=pa.array(untagged))
+
+
+def row_offsets(rows: NDArray[np.integer]) -> NDArray[np.int64]:
+    """Where each run of equal numbers starts, and where the last one ends."""
+    return np.append(np.flatnonzero(np.diff(rows, prepend=-1)), len(rows))
