@@ -1,0 +1,158 @@
+"""The torch side of a model: what the training loop and `TorchEngine` need from any architecture."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from safetensors.numpy import load_file
+from torch import Tensor, nn
+from torch.nn import functional
+
+from spantag_core.decoding.lattice import Lattice
+from spantag_core.decoding.spans import SpanLattice
+from spantag_core.models.config import ModelConfig
+from spantag_core.models.store import WEIGHTS_FILE
+from spantag_core.text.units import Units
+from spantag_core.training.examples import Examples
+from spantag_core.training.labels import NO_LABEL
+
+
+class Network(nn.Module):
+    """Everything is flat: tensors run over all the units or words of a batch, without padding.
+
+    An architecture defines `encode`, `span_scores` and `label_scores`, and ends the last of these
+    with `label_output`. It overrides the rest where it differs.
+    """
+
+    label_output: nn.Linear | None  # a row per label; None without labels
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.config = config
+
+    @classmethod
+    def create(cls, config: ModelConfig, examples: Examples) -> Self:
+        """A network to train from the start. It may build vocabularies from the examples."""
+        return cls(config)
+
+    @classmethod
+    def load(cls, folder: Path, config: ModelConfig) -> Self:
+        network = cls(config)
+        network.from_tensors(load_file(folder / WEIGHTS_FILE))
+        return network
+
+    def adapt(self, config: ModelConfig, examples: Examples) -> None:
+        """Prepares a trained network to learn `examples`, whose labels and criteria are in `config`.
+
+        Labels that it knew keep their weights.
+        """
+        if config.labels != self.config.labels:
+            self.label_output = self._label_output_for(config) if config.labels else None
+        self.config = config
+
+    def _label_output_for(self, config: ModelConfig) -> nn.Linear:
+        output = nn.Linear(self.label_width, len(config.labels))
+        if self.label_output is not None:
+            known = {label: row for row, label in enumerate(self.config.labels)}
+            with torch.no_grad():
+                for row, label in enumerate(config.labels):
+                    if label in known:
+                        output.weight[row] = self.label_output.weight[known[label]]
+                        output.bias[row] = self.label_output.bias[known[label]]
+        return output
+
+    @property
+    def label_width(self) -> int:
+        """The input width of `label_output`."""
+        raise NotImplementedError
+
+    def to_tensors(self) -> dict[str, NDArray[Any]]:
+        """The weights as they are stored."""
+        return {name: value.cpu().contiguous().numpy() for name, value in self.state_dict().items()}
+
+    def from_tensors(self, tensors: Mapping[str, NDArray[Any]]) -> None:
+        self.load_state_dict({name: torch.from_numpy(value) for name, value in tensors.items()})
+
+    def extra_files(self) -> dict[str, bytes]:
+        """Other files of the model's folder, by name."""
+        return {}
+
+    def encode(self, units: Units, criteria: NDArray[np.int32] | None = None) -> Tensor:
+        """[n_units, width]. `criteria` [n_sentences] picks each sentence's word standard; None is the first."""
+        raise NotImplementedError
+
+    def span_scores(self, states: Tensor, units: Units) -> Tensor:
+        """[n_units, MAX_SPAN_LENGTH] logits, by last unit and length - 1. Impossible spans may hold anything finite."""
+        raise NotImplementedError
+
+    def label_scores(self, states: Tensor, units: Units, bounds: NDArray[np.int32]) -> Tensor:
+        """[n_words, n_labels] logits for the words between `bounds` [n_words + 1]."""
+        raise NotImplementedError
+
+    def lattice(self, states: Tensor, units: Units) -> Lattice:
+        return SpanLattice(to_array(self.span_scores(states, units)))
+
+    def loss(self, examples: Examples) -> Tensor:
+        states = self.encode(examples.units, examples.criteria)
+        loss = self.segmentation_loss(states, examples)
+        return loss + self.label_loss(states, examples) if self.config.labels else loss
+
+    def segmentation_loss(self, states: Tensor, examples: Examples) -> Tensor:
+        """Binary cross-entropy over the possible spans, gold words being positive; a mean per unit."""
+        gold, possible = (self.tensor(table).float() for table in examples.span_targets())
+        scores = self.span_scores(states, examples.units).float()
+        total = functional.binary_cross_entropy_with_logits(scores, gold, weight=possible, reduction="sum")
+        return total / examples.n_units
+
+    def label_loss(self, states: Tensor, examples: Examples, smoothing: float = 0.0) -> Tensor:
+        """Cross-entropy over the gold words that have a label; a mean per such word."""
+        total = functional.cross_entropy(
+            self.label_scores(states, examples.units, examples.bounds).float(),
+            self.tensor(examples.labels).long(),
+            ignore_index=NO_LABEL,
+            reduction="sum",
+            label_smoothing=smoothing,
+        )
+        return total / max(1, int(np.count_nonzero(examples.labels != NO_LABEL)))
+
+    def parameter_groups(self, learning_rate: float, weight_decay: float) -> list[dict[str, Any]]:
+        """AdamW's groups. Biases and normalisation weights do not decay."""
+        factors = self.learning_rate_factors()
+        groups: dict[tuple[float, bool], list[nn.Parameter]] = {}
+        for name, parameter in self.named_parameters():
+            if parameter.requires_grad:
+                groups.setdefault((factors.get(name, 1.0), parameter.ndim > 1), []).append(parameter)
+        return [
+            {"params": parameters, "lr": learning_rate * factor, "weight_decay": weight_decay * decays}
+            for (factor, decays), parameters in groups.items()
+        ]
+
+    def learning_rate_factors(self) -> dict[str, float]:
+        """Multiples of the recipe's learning rate, by parameter name; 1 for those left out."""
+        return {}
+
+    def prepare_for_inference(self, half: torch.dtype | None) -> None:
+        """A last chance to trade trainability for speed. `half` is the device's fast 16-bit type, if any."""
+
+    def shrink_batches(self) -> bool:
+        """Called after an out-of-memory error. False if the network cannot use less."""
+        return False
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def tensor(self, array: NDArray[Any]) -> Tensor:
+        return to_tensor(array, self.device)
+
+
+def to_tensor(array: NDArray[Any], device: torch.device) -> Tensor:
+    """Does not wait for the GPU's queued work."""
+    return torch.from_numpy(np.require(array, requirements="CW")).to(device, non_blocking=True)
+
+
+def to_array(scores: Tensor) -> NDArray[np.float32]:
+    return scores.detach().float().contiguous().cpu().numpy()

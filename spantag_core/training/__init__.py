@@ -1,0 +1,1 @@
+"""Training: examples as flat arrays, and the one loop that every recipe uses."""

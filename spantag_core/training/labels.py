@@ -1,0 +1,44 @@
+"""A word's label is its (UPOS, XPOS) pair; either part may be missing."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Label = tuple[str | None, str | None]
+NO_LABEL = -1
+
+
+def collect_labels(tables: Iterable[pa.Table]) -> tuple[Label, ...]:
+    """The labels that occur, sorted."""
+    found: set[Label] = set()
+    for table in tables:
+        pairs, codes = _word_labels(table)
+        found.update(pairs[code] for code in np.flatnonzero(np.bincount(codes)))
+    found.discard((None, None))
+    return tuple(sorted(found, key=lambda label: (label[0] or "", label[1] or "")))
+
+
+def label_indices(table: pa.Table, labels: Sequence[Label]) -> NDArray[np.int32]:
+    """[n_words] into `labels`; NO_LABEL for a word whose label is not among them."""
+    pairs, codes = _word_labels(table)
+    known = {label: index for index, label in enumerate(labels)}
+    return np.array([known.get(pair, NO_LABEL) for pair in pairs], np.int32)[codes]
+
+
+def _word_labels(table: pa.Table) -> tuple[list[Label], NDArray[np.int32]]:
+    """Every pair of the table's tags, and [n_words] indices into them."""
+    (upos, upos_codes), (xpos, xpos_codes) = (_word_tags(table, column) for column in ("upos", "xpos"))
+    return [(first, second) for first in upos for second in xpos], upos_codes * len(xpos) + xpos_codes
+
+
+def _word_tags(table: pa.Table, column: str) -> tuple[list[str | None], NDArray[np.int32]]:
+    counts = pc.list_value_length(table["starts"]).fill_null(0).to_numpy()
+    tags = pc.list_flatten(table[column]).dictionary_encode().combine_chunks()
+    codes = np.full(counts.sum(), len(tags.dictionary), np.int32)
+    codes[np.repeat(table[column].is_valid().to_numpy(), counts)] = tags.indices.fill_null(
+        len(tags.dictionary)
+    )
+    return [*tags.dictionary.to_pylist(), None], codes
