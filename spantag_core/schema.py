@@ -1,11 +1,14 @@
 """The annotation columns. Offsets count code points and are half-open."""
 
+from functools import cache
+
 import pyarrow as pa
 
 OFFSETS = pa.list_(pa.int32())
 TAGS = pa.list_(pa.dictionary(pa.int32(), pa.string()))
 
 
+@cache
 def annotation_schema(*, confidence: bool = False, subwords: bool = False) -> pa.Schema:
     """What `Tagger.tag` returns for these options."""
     fields = [

@@ -15,7 +15,9 @@ SCORE_LIMIT = 80.0
 
 @dataclass(frozen=True, slots=True)
 class SpanLattice:
-    scores: NDArray[np.float32]  # [n_units, MAX_SPAN_LENGTH] the span that ends with unit i and has k + 1 units
+    scores: NDArray[
+        np.float32
+    ]  # [n_units, MAX_SPAN_LENGTH] the span that ends with unit i and has k + 1 units
 
     def best_bounds(self, links: NDArray[np.uint8]) -> NDArray[np.int32]:
         bounds = np.empty(len(links) + 1, np.int32)

@@ -119,7 +119,11 @@ def scan_alphanumeric(text: Text, start: int) -> tuple[int, int]:
         elif group == MARK:
             if class_of(text[end - 1]) == DIGIT:  # a keycap
                 break
-        elif group > MARK and is_alphanumeric(text[end + 1]) and _connects(text, start, end, upper + lower == 0):
+        elif (
+            group > MARK
+            and is_alphanumeric(text[end + 1])
+            and _connects(text, start, end, upper + lower == 0)
+        ):
             connectors += 1
             has_domain |= folded(text[end]) == _DOT and class_of(text[end + 1]) == LOWER
         else:
@@ -129,7 +133,9 @@ def scan_alphanumeric(text: Text, start: int) -> tuple[int, int]:
     following = folded(text[end])
     if is_ascii(text[end]):
         has_scheme = following == _COLON and folded(text[end + 1]) == _SLASH == folded(text[end + 2])
-        is_www = has_domain and folded(text[start]) == _W == folded(text[start + 1]) == folded(text[start + 2])
+        is_www = has_domain and folded(text[start]) == _W == folded(text[start + 1]) == folded(
+            text[start + 2]
+        )
         if has_scheme or is_www or (has_domain and following == _SLASH):
             return _url_end(text, end), kinds.ADDRESS
         email_end = _email_end(text, start)

@@ -20,7 +20,9 @@ _DOT, _DASH, _ELLIPSIS, _HYPHEN, _EQUALS, _STAR, _UNDERSCORE, _TILDE = map(ord, 
 @helper
 def mix(state: int, key: int) -> int:
     """Extends a hash by one key. The result is above every code point. Part of the model format."""
-    mixed = (np.uint64(state) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(key)) * np.uint64(0xD6E8FEB86659FD93)
+    mixed = (np.uint64(state) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(key)) * np.uint64(
+        0xD6E8FEB86659FD93
+    )
     return np.int64((mixed ^ mixed >> np.uint64(32)) >> np.uint64(2) | np.uint64(1 << 62))  # type: ignore[return-value]
 
 

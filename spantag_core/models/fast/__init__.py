@@ -1,0 +1,1 @@
+"""The `fast` architecture: a lexicon, small convolutions and span scores."""

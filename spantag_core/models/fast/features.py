@@ -1,0 +1,73 @@
+"""The rows of the embedding tables that units look up: one definition for training and inference."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spantag_core.jit import kernel
+from spantag_core.key_table import Slots, build_table, expect, find
+from spantag_core.text.kinds import ADDRESS, INTEGER, N_KINDS
+from spantag_core.text.scanning import mix
+from spantag_core.text.units import SENTENCE, Units
+
+ORDERS = 4  # the lexicon holds runs of 2 to ORDERS units
+N_SHAPES = 2 * N_KINDS  # a unit's kind, and whether a space comes before it
+TAPS = 5  # of each convolution
+N_LENGTHS = 8  # word lengths that the tagger tells apart
+
+_LOOK_AHEAD = 8 * ORDERS  # keys; enough to hide a trip to memory
+
+
+def ngram_keys(units: Units) -> NDArray[np.int64]:
+    """[n_units, ORDERS] the key of the k + 1 units that end with unit i; 0 where they leave the sentence."""
+    keys = np.empty((len(units.keys), ORDERS), np.int64)
+    _hash_ngrams(units.keys, units.kinds, units.links, keys)
+    return keys
+
+
+def shapes(units: Units) -> NDArray[np.uint8]:
+    return units.kinds + units.kinds + units.spaced
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The units and the runs of units that have a vector. Row 0 of each table stands for the rest."""
+
+    unit_slots: Slots
+    ngram_slots: Slots
+
+    @classmethod
+    def from_keys(cls, unit_keys: NDArray[np.int64], ngram_keys: NDArray[np.int64]) -> "Vocabulary":
+        return cls(*(build_table(keys, np.arange(1, len(keys) + 1)) for keys in (unit_keys, ngram_keys)))
+
+    def rows(self, units: Units) -> NDArray[np.int32]:
+        """[n_units, ORDERS] as `ngram_keys`: column 0 is a row of the unit table, the others of the lexicon."""
+        keys = ngram_keys(units)
+        rows = np.empty(keys.shape, np.int32)
+        _find_rows(self.unit_slots, self.ngram_slots, keys.reshape(-1), rows.reshape(-1))
+        return rows
+
+
+@kernel
+def _hash_ngrams(
+    keys: NDArray[np.int64], kinds: NDArray[np.uint8], links: NDArray[np.uint8], out: NDArray[np.int64]
+) -> None:
+    for unit in range(len(keys)):
+        # Numbers of one shape behave alike, and so do all addresses.
+        symbol = np.int64(kinds[unit]) if kinds[unit] >= INTEGER or kinds[unit] == ADDRESS else keys[unit]
+        out[unit, 0] = mix(np.int64(0), symbol)
+        for extra in range(1, ORDERS):
+            shorter = out[np.uint64(unit - 1), extra - 1] if unit and links[unit] != SENTENCE else 0
+            out[unit, extra] = mix(shorter, symbol) if shorter else 0
+
+
+@kernel
+def _find_rows(
+    unit_slots: Slots, ngram_slots: Slots, keys: NDArray[np.int64], rows: NDArray[np.int32]
+) -> None:
+    for first in range(0, len(keys), ORDERS):
+        rows[first] = find(unit_slots, keys[first])
+        for at in range(first + 1, first + ORDERS):
+            expect(ngram_slots, keys[min(at + _LOOK_AHEAD, len(keys) - 1)])
+            rows[at] = find(ngram_slots, keys[at]) if keys[at] else 0
