@@ -65,7 +65,8 @@ def open_binary(url: Location) -> BinaryIO:
     if "://" not in url:
         return Path(url).expanduser().open("rb")
     store, path = filesystem(url)
-    return store.open(path, "rb")
+    # s3fs would read 50 MB ahead of every seek.
+    return store.open(path, "rb", block_size=4 << 20)
 
 
 def detect_compression(head: bytes) -> str | None:

@@ -1,0 +1,67 @@
+"""What users can say about their input, and the limits on it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from spantag_core.errors import SpantagError
+from spantag_core.storage import check_encoding
+
+FORMATS = ("text", "jsonl", "csv", "tsv", "parquet", "document")
+
+BATCH_BYTES = 1 << 20
+# Room for a 50 MB document even when JSON spells each character as \uXXXX.
+MAX_RECORD_BYTES = 128 << 20
+MAX_NESTING = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """`None` leaves a choice to each file's name and first bytes."""
+
+    text_field: str = "text"
+    """A name, or the number (from 1) of a column in a CSV or TSV file that has no header."""
+    id_field: str = "id"
+    format: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.format not in (None, *FORMATS):
+            raise SpantagError(f"unknown format {self.format!r}; choose from {', '.join(FORMATS)}")
+        if not self.text_field or self.text_field == self.id_field:
+            raise SpantagError("--text-field must name a field, and another one than --id-field")
+        if self.text_column == 0:
+            raise SpantagError("--text-field 0: columns are numbered from 1")
+        if self.encoding is not None:
+            object.__setattr__(self, "encoding", check_encoding(self.encoding))
+        if self.delimiter in ("\\t", "tab"):
+            object.__setattr__(self, "delimiter", "\t")
+        if self.delimiter is not None and (not self.delimiter or set(self.delimiter) & set('"\r\n')):
+            raise SpantagError(f"{self.delimiter!r} cannot separate columns")
+
+    @property
+    def text_column(self) -> int | None:
+        return int(self.text_field) if self.text_field.isdecimal() else None
+
+    @property
+    def id_column(self) -> int | None:
+        return int(self.id_field) if self.id_field.isdecimal() else None
+
+    def field_names(self, columns: Iterable[str]) -> list[str]:
+        """A table's column names, made distinct, with the text and the id spelled as they are here."""
+        names = list(columns)
+        for wanted in (self.text_field, self.id_field):
+            if (name := match_field(wanted, names)) is not None and name != self.text_field:
+                names[names.index(name)] = wanted
+        for at, name in enumerate(names):
+            while name and names[at] in names[:at]:
+                names[at] += f"_{at + 1}"
+        return names
+
+
+def match_field(wanted: str, names: Iterable[str]) -> str | None:
+    """`wanted` if it is among the names, or else a name that differs only in case or surrounding spaces."""
+    names = list(names)
+    if wanted in names:
+        return wanted
+    return next((name for name in names if name.strip().casefold() == wanted.strip().casefold()), None)

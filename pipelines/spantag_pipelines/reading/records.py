@@ -1,0 +1,97 @@
+"""What a parser makes of a run of records: fields for the good ones, a fault for each of the others."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from spantag_pipelines.reading.options import MAX_RECORD_BYTES
+
+Indices = NDArray[np.int64]
+
+DAMAGED_FILE = "damaged_file"
+"""The reason given when not one record but the rest of a file could not be read."""
+
+REJECTED_SCHEMA = pa.schema(
+    [
+        ("source_file", pa.string()),
+        ("source_position", pa.int64()),
+        ("line", pa.int64()),
+        ("reason", pa.string()),
+        ("cause", pa.string()),
+        ("content", pa.string()),
+    ]
+)
+EXCERPT_BYTES = 1000
+"""How much is kept of content that is too large, or is no record at all."""
+
+
+class Fault(Exception):
+    """Why a record is rejected: a code to count by, and a sentence for its owner."""
+
+    def __init__(self, reason: str, cause: str) -> None:
+        super().__init__(reason, cause)
+        self.reason, self.cause = reason, cause
+
+
+def too_large() -> Fault:
+    return Fault("too_large", f"the record is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB")
+
+
+def no_text(wanted: str, names: list[str], reason: str = "no_text") -> Fault:
+    shown = ", ".join(repr(name[:40]) for name in names[:20]) or "none"
+    return Fault(reason, f"no field {wanted!r} (found: {shown}); choose one with --text-field")
+
+
+@dataclass
+class Parsed:
+    """Records by their index in the run. One that is nowhere in here was an empty line.
+
+    The text and the id stand under the names in `ReadOptions`, however the file spelled them.
+    """
+
+    table: pa.Table | None = None
+    """The records that Arrow parsed."""
+    table_indices: Indices = field(default_factory=lambda: np.empty(0, np.int64))
+    objects: dict[int, dict[str, Any]] = field(default_factory=dict)
+    """The records that needed a closer look."""
+    faults: dict[int, Fault] = field(default_factory=dict)
+
+
+def to_mask(flags: pa.Array) -> NDArray[np.bool_]:
+    return np.array(flags.fill_null(False).to_numpy(zero_copy_only=False))
+
+
+def select(strings: pa.Array, mask: NDArray[np.bool_]) -> pa.Array:
+    return strings if mask.all() else strings.filter(mask)
+
+
+def concatenated(strings: pa.StringArray) -> pa.Buffer:
+    """The bytes of all the strings, not copied."""
+    _, offsets, data = strings.buffers()
+    bounds = np.frombuffer(offsets, np.int32)
+    return data[int(bounds[strings.offset]) : int(bounds[strings.offset + len(strings)])]
+
+
+def without_line_ends(lines: pa.StringArray) -> pa.StringArray:
+    return pc.ascii_rtrim(lines, "\r\n")
+
+
+def invalid_utf8(values: pa.Array) -> list[int]:
+    """The indices of the values that hold a string whose bytes are not UTF-8."""
+    try:
+        values.validate(full=True)
+    except pa.ArrowInvalid:
+        return [at for at, value in enumerate(values) if not is_utf8(value)]
+    return []
+
+
+def is_utf8(value: pa.Scalar) -> bool:
+    try:
+        value.as_py()
+    except UnicodeDecodeError:
+        return False
+    return True

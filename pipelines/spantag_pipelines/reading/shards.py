@@ -1,0 +1,159 @@
+"""Dividing files into shards of about equal work: large files are split, small ones grouped."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Self
+
+import pyarrow as pa
+
+from spantag_pipelines.reading import parquet
+from spantag_pipelines.reading.delimited import is_line_per_record
+from spantag_pipelines.reading.files import InputFile
+from spantag_pipelines.reading.options import ReadOptions
+from spantag_pipelines.reading.records import Fault
+from spantag_pipelines.reading.source import COMPRESSED_SUFFIXES, Source, format_by_name
+
+STORE_THREADS = 16
+_SHARDS_PER_WORKER = 8
+_MIN_SHARD_BYTES, _MAX_SHARD_BYTES = 1 << 20, 64 << 20
+# Opening a file costs about as much as tagging this many bytes.
+_FILE_WEIGHT = 300
+_USUAL_COMPRESSION_RATIO = 2.5
+# With more large files than this there is work for everyone, so the smaller ones are left whole.
+_MAX_FILES_TO_SPLIT = 2000
+# Each piece of a stream or row group first decodes all that precedes it.
+_MAX_SKIPPING_PIECES = 64
+_RATIO_SAMPLE_BYTES = 4 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """The records of a file whose positions lie in [start, end)."""
+
+    file: InputFile
+    start: int = 0
+    end: int | None = None
+
+
+@dataclass(frozen=True)
+class Shard:
+    pieces: tuple[Piece, ...]
+    weight: int
+    """Roughly the bytes of text."""
+
+    @property
+    def files(self) -> list[InputFile]:
+        return [piece.file for piece in self.pieces]
+
+    @property
+    def key(self) -> str:
+        """The same for two shards only if they hold the same records."""
+        pieces = [(piece.file.name, piece.file.stamp, piece.start, piece.end) for piece in self.pieces]
+        return hashlib.sha256(json.dumps(pieces).encode()).hexdigest()[:16]
+
+    def to_json(self) -> dict[str, Any]:
+        pieces = [[piece.file.name, piece.start, piece.end] for piece in self.pieces]
+        return {"pieces": pieces, "weight": self.weight}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any], files: Mapping[str, InputFile]) -> Self:
+        return cls(
+            tuple(Piece(files[name], start, end) for name, start, end in data["pieces"]), data["weight"]
+        )
+
+
+def plan_shards(
+    files: Sequence[InputFile], options: ReadOptions, workers: int = 1, shard_bytes: int | None = None
+) -> list[Shard]:
+    """Shards in input order. The pieces of a split file share their shards with no other file."""
+    weights = {file.name: _estimate(file) for file in files}
+    even = math.ceil(sum(weights.values()) / (workers * _SHARDS_PER_WORKER))
+    target = shard_bytes or min(max(even, _MIN_SHARD_BYTES), _MAX_SHARD_BYTES)
+    large = [file for file in files if weights[file.name] > target * 1.25]
+    large = sorted(large, key=lambda file: -weights[file.name])[:_MAX_FILES_TO_SPLIT]
+    with ThreadPoolExecutor(STORE_THREADS) as pool:
+        plans = pool.map(lambda file: _split(file, options, target, workers), large)
+        split = {file.name: plan for file, plan in zip(large, plans, strict=True)}
+
+    shards: list[Shard] = []
+    group: list[Piece] = []
+    weight = 0
+    for file in files:
+        if group and (file.name in split or weight + weights[file.name] / 2 > target):
+            shards.append(Shard(tuple(group), weight))
+            group, weight = [], 0
+        if file.name in split:
+            shards += split[file.name]
+        else:
+            group.append(Piece(file))
+            weight += weights[file.name]
+    return [*shards, Shard(tuple(group), weight)] if group else shards
+
+
+def _estimate(file: InputFile) -> int:
+    packed = file.name.lower().endswith(COMPRESSED_SUFFIXES) or format_by_name(file.name) == "parquet"
+    return _FILE_WEIGHT + int(file.size * (_USUAL_COMPRESSION_RATIO if packed else 1))
+
+
+def _split(file: InputFile, options: ReadOptions, target: int, workers: int) -> list[Shard]:
+    try:
+        with Source(file, options) as source:
+            if source.format == "parquet":
+                cuts = list(_parquet_cuts(parquet.row_groups(source.stream), target))
+            else:
+                cuts = _stream_cuts(source, options, target, workers)
+    except (Fault, pa.ArrowException, OSError):
+        # Reading meets the trouble again, and reports or retries it.
+        cuts = []
+    cuts = cuts or [(0, _estimate(file))]
+    ends = [*(start for start, _ in cuts[1:]), None]
+    return [
+        Shard((Piece(file, start, end),), weight) for (start, weight), end in zip(cuts, ends, strict=True)
+    ]
+
+
+def _stream_cuts(source: Source, options: ReadOptions, target: int, workers: int) -> list[tuple[int, int]]:
+    """The start and the weight of each piece."""
+    size = source.file.size if source.is_seekable else _decoded_size(source)
+    count = max(1, round(size / target))
+    has_quotes_or_header = source.format in ("csv", "tsv") and not is_line_per_record(source.format, options)
+    if source.format in ("document", "binary"):
+        count = 1
+    elif not source.is_seekable or has_quotes_or_header:
+        is_slow = source.compression in ("bz2", "xz") or source.is_spread_json
+        count = min(count, workers if is_slow else 2 * workers, _MAX_SKIPPING_PIECES)
+    return _even_cuts(0, size, size, count)
+
+
+def _even_cuts(start: int, length: int, weight: int, count: int) -> list[tuple[int, int]]:
+    bounds = sorted({start + length * piece // count for piece in range(count + 1)})
+    return [(first, weight * (last - first) // length) for first, last in pairwise(bounds)]
+
+
+def _decoded_size(source: Source) -> int:
+    """An estimate from the file's start. The last piece is open-ended, so an error costs only balance."""
+    size = 0
+    for chunk in source.chunks():
+        size += len(chunk)
+        if size >= _RATIO_SAMPLE_BYTES:
+            return size * source.file.size // source.stream.tell()
+    return size
+
+
+def _parquet_cuts(groups: list[tuple[int, int]], target: int) -> Iterator[tuple[int, int]]:
+    start = row = weight = 0
+    for rows, size in groups:
+        if row > start and weight + size / 2 > target:
+            yield start, weight
+            start, weight = row, 0
+        row, weight = row + rows, weight + size
+        if row > start and (count := min(round(weight / target), _MAX_SKIPPING_PIECES)) > 1:
+            yield from _even_cuts(start, row - start, weight, count)
+            start, weight = row, 0
+    if row > start:
+        yield start, weight
