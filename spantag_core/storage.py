@@ -34,6 +34,9 @@ _SIGNATURE = re.compile(
     rb"|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"
 )
 _OPENERS: dict[str, Any] = {"gzip": gzip.open, "bz2": bz2.open, "xz": lzma.open, "zstd": zstd.open}
+# Listings go stale while a job runs, and gcsfs would wait for ever on a silent server.
+_GCS_SETTINGS = {"use_listings_cache": False, "requests_timeout": 120}
+_STORE_SETTINGS = {"s3": {"use_listings_cache": False}, "gs": _GCS_SETTINGS, "gcs": _GCS_SETTINGS}
 _ASCII = bytes(range(128))
 # Python's Big5 tables give these marks other code points than Windows and web browsers do.
 _BIG5_MARKS = dict(zip("•､‾∼♁☉¥¢£", "‧﹑¯～⊕⊙￥￠￡", strict=True))
@@ -53,8 +56,13 @@ def filesystem(url: Location) -> "tuple[AbstractFileSystem, str]":
     """The file system that holds a path or URL, and the path within it."""
     import fsspec
 
+    url = os.fspath(url)
+    protocol = url.partition("://")[0]
+    # What the user configured for fsspec wins.
+    settings = _STORE_SETTINGS.get(protocol, {}).items()
+    configured = {key for name in ("gs", "gcs", protocol) for key in fsspec.config.conf.get(name, {})}
     try:
-        return fsspec.url_to_fs(os.fspath(url))
+        return fsspec.url_to_fs(url, **{key: value for key, value in settings if key not in configured})
     except (ImportError, ValueError) as error:
         raise SpantagError(f"{redact(url)}: {redact(str(error))}") from None
 
@@ -66,7 +74,9 @@ def open_binary(url: Location) -> BinaryIO:
         return Path(url).expanduser().open("rb")
     store, path = filesystem(url)
     # s3fs would read 50 MB ahead of every seek.
-    return store.open(path, "rb", block_size=4 << 20)
+    stream = store.open(path, "rb", block_size=4 << 20)
+    stream.keep_alive = store  # A zip file system closes its members when it is collected.
+    return stream
 
 
 def detect_compression(head: bytes) -> str | None:
@@ -95,7 +105,10 @@ def detect_encoding(head: bytes) -> str:
         candidates += ["utf_16_le", "utf_16_be"]
     if len(head) == HEAD_BYTES:
         head = _whole_characters(head)
-    best = charset_normalizer.from_bytes(head, cp_isolation=candidates, preemptive_behaviour=False).best()
+    # The default threshold refuses about one Chinese passage in 200 as too untidy.
+    best = charset_normalizer.from_bytes(
+        head, cp_isolation=candidates, threshold=1.0, preemptive_behaviour=False
+    ).best()
     return codecs.lookup(best.encoding).name if best else "utf-8"
 
 
@@ -111,7 +124,9 @@ def _whole_characters(head: bytes) -> bytes:
     """Drop a character that the end of the head may have cut."""
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in head:
         return re.sub(rb"(?s)(?:[\xd8-\xdb].|.[\xd8-\xdb])\Z", b"", head)
-    return head.rstrip(bytes(range(0x30, 0x100))) or head
+    # Only a high byte or a digit can stand before the end of a character.
+    whole = len(head.rstrip(b"0123456789" + bytes(range(0x80, 0x100))))
+    return head[: whole if whole > len(head) // 8 else len(head) - (len(head) - whole) % 2]
 
 
 def check_encoding(encoding: str) -> str:

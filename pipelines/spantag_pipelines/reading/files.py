@@ -37,6 +37,8 @@ def find_files(inputs: Iterable[Location], output: Location | None = None) -> li
         try:
             found = list(_find_local(url, output) if _is_local(url) else _find_remote(url, output))
         except OSError as error:
+            if not _is_local(url) and not isinstance(error, FileNotFoundError | PermissionError):
+                raise  # The store may recover, so the caller can try again.
             raise SpantagError(f"{redact(url)}: cannot be listed: {redact(str(error))}") from None
         if not found:
             raise SpantagError(
@@ -130,7 +132,7 @@ def _find_remote(url: str, output: str | None) -> Iterator[InputFile]:
         return
     entries = {} if glob.has_magic(path) else store.find(path, detail=True)
     if not entries:
-        entries = store.glob(path, detail=True) if glob.has_magic(path) else {path: store.info(path)}
+        entries = store.glob(path, detail=True) if glob.has_magic(path) else _entry(store, path)
         if not entries:
             raise SpantagError(f"{redact(url)}: no such file or folder")
         for folder in [name for name, info in entries.items() if info["type"] == "directory"]:
@@ -143,6 +145,14 @@ def _find_remote(url: str, output: str | None) -> Iterator[InputFile]:
         if is_file and not _is_hidden(name, path) and not _is_within(name, excluded):
             address = before + name.lstrip("/") if found else store.unstrip_protocol(name)
             yield _remote_file(address + chain + rest, info)
+
+
+def _entry(store: Any, path: str) -> dict[str, dict[str, Any]]:
+    # Unlike `isfile` and `find`, `info` does not pass off a failing store as a missing file.
+    try:
+        return {path: store.info(path)}
+    except FileNotFoundError:
+        return {}
 
 
 def _remote_file(url: str, info: dict[str, Any]) -> InputFile:

@@ -18,7 +18,8 @@ from spantag_pipelines.reading.source import format_by_name
 from spantag_pipelines.reading.types import common_type, infer_type, values_by_name
 
 _SAMPLE_FILES = 256
-_SAMPLE_BYTES = 1 << 15
+_SAMPLE_BYTES = 4 << 20
+_RUN_BYTES = 1 << 15
 # A file that starts with this many bad records, and no good one, is taken to have none.
 _HOPELESS_REJECTS = 10_000
 
@@ -35,7 +36,7 @@ def infer_layout(files: Sequence[InputFile], options: ReadOptions) -> Layout:
     """A column for each field in the sample. Raises `SpantagError` if the sample has no usable record."""
     chosen = _choose([file for file in files if file.size] or files)
     with ThreadPoolExecutor(STORE_THREADS if any("://" in file.url for file in chosen) else 1) as pool:
-        samples = list(pool.map(lambda file: _sample(file, options), chosen))
+        samples = list(pool.map(lambda file: _sample(file, options, _SAMPLE_BYTES // len(chosen)), chosen))
     if not any(sample.rows for sample in samples):
         raise SpantagError(_nothing_usable(files, samples))
     types: dict[str, dict[pa.DataType, None]] = defaultdict(dict)
@@ -57,9 +58,9 @@ def _spread(files: Sequence[InputFile]) -> list[InputFile]:
     return [files[step * len(files) // _SAMPLE_FILES] for step in range(_SAMPLE_FILES) if files]
 
 
-def _sample(file: InputFile, options: ReadOptions) -> _Sample:
+def _sample(file: InputFile, options: ReadOptions, size: int) -> _Sample:
     sample = _Sample()
-    for run in read_runs([Piece(file)], options, None, _SAMPLE_BYTES):
+    for run in read_runs([Piece(file)], options, None, _RUN_BYTES):
         table, objects = run.parsed.table, run.parsed.objects
         if table is not None:
             sample.types += zip(table.column_names, table.schema.types, strict=True)
@@ -69,7 +70,9 @@ def _sample(file: InputFile, options: ReadOptions) -> _Sample:
         sample.rows += len(run.parsed.table_indices) + len(objects)
         sample.rejects += len(run.rejected)
         sample.first_rejected = sample.first_rejected or next(iter(run.rejected), None)
-        if sample.rows or sample.rejects >= _HOPELESS_REJECTS:
+        # Only in JSON can a later record bring a new field.
+        has_enough = len(run.parsed.table_indices) or (objects and run.positions[-1] >= size)
+        if has_enough or sample.rejects >= _HOPELESS_REJECTS:
             break
     return sample
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import types
 
 EXACT_FLOAT_LIMIT = 2**53
@@ -143,7 +144,12 @@ def fit_column(values: pa.Array | list[Any], kind: pa.DataType) -> tuple[pa.Arra
             if portable(values.type) == kind or (kind == _STRING and types.is_integer(values.type)):
                 return values.cast(kind), {}
         except pa.ArrowException:
-            pass
+            if types.is_timestamp(kind):
+                rounded = values.cast(kind, safe=False)
+                exact = pc.equal(rounded.cast(values.type, safe=False), values).fill_null(True)
+                rows = pc.indices_nonzero(pc.invert(exact))
+                spelled = values.take(rows).cast(_STRING).to_pylist()
+                return pc.if_else(exact, rounded, None), dict(zip(rows.to_pylist(), spelled, strict=True))
         values = python_values(values)
     if kind == _STRING and set(map(type, values)) <= {str, type(None)}:
         return pa.array(values, kind), {}
