@@ -1,0 +1,129 @@
+"""`spantag run`: raw text to tagged Parquet."""
+
+import re
+import signal
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from spantag_jobs.cli import Command
+
+if TYPE_CHECKING:
+    from spantag_pipelines.run import Summary
+
+_READING = ("text_field", "id_field", "format", "encoding", "delimiter")
+_CLOUD = ("project", "region", "container", "machine_type", "gpu_type", "gpu_count", "temp_location")
+
+
+class _RunCommand(Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ours = args.index("--") if "--" in args else len(args)
+        ctx.meta["beam_options"] = tuple(args[ours + 1 :])
+        return super().parse_args(ctx, args[:ours])
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- BEAM OPTIONS]"]
+
+
+def _size(text: str) -> int:
+    match = re.fullmatch(r"(\d+) ?([kmg]?)i?b?", str(text).lower())
+    if not match:
+        raise ValueError(f"{text!r} is not a size such as 500K or 16M")
+    return int(match[1]) * 1024 ** " kmg".index(match[2] or " ")
+
+
+@click.command(cls=_RunCommand)
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.option("--output", "-o", metavar="DIR", required=True, help="Folder or URL for the Parquet parts.")
+@click.option("--overwrite", is_flag=True, help="Replace what spantag wrote there before.")
+@click.option("--model", default="default", help="Model folder, URL or hub id. [default: built in]")
+@click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
+@click.option("--dictionary", metavar="FILE", help="Words that always come out whole.")
+@click.option("--criterion", help="Word standard, for a model that knows several.")
+@click.option("--confidence", is_flag=True, help="Add each word's probability of being right.")
+@click.option("--subwords", is_flag=True, help="Add the shorter words inside long ones, for search.")
+@click.option("--text-field", default="text", show_default=True, help="Field that holds the text.")
+@click.option("--id-field", default="id", show_default=True, help="Field that holds the id.")
+@click.option("--format", help="text, jsonl, csv, tsv, parquet or document. [default: by file]")
+@click.option("--encoding", help="Of the input. [default: UTF-8, UTF-16, GB18030 or Big5, detected]")
+@click.option("--delimiter", help="Of CSV input. [default: detected]")
+@click.option(
+    "--max-rejected",
+    type=float,
+    metavar="SHARE",
+    help="Fail above this share of rejected records. [default: 0.1; 0.5 below 1,000 records]",
+)
+@click.option(
+    "--runner", type=click.Choice(["local", "dask", "dataflow"]), default="local", show_default=True
+)
+@click.option("--workers", type=int, help="Processes, or Dataflow's most machines. [default: all cores]")
+@click.option("--shard-size", "shard_bytes", type=_size, metavar="SIZE", help="Input per part, such as 8M.")
+@click.option(
+    "--retry-for",
+    "retry_seconds",
+    type=click.FloatRange(min=0),
+    default=60,
+    metavar="SECONDS",
+    help="How long to wait for a failing store or an empty cluster. [default: 60]",
+)
+@click.option(
+    "--scheduler", metavar="ADDRESS", help="Dask: the scheduler. [default: a cluster on this machine]"
+)
+@click.option("--project", help="Dataflow: the Google Cloud project.")
+@click.option("--region", help="Dataflow: the region.")
+@click.option("--container", metavar="IMAGE", help="Dataflow: the image built from spantag's Dockerfile.")
+@click.option("--machine-type", help="Dataflow: the workers' machine type.")
+@click.option("--gpu-type", help="Dataflow: the workers' GPU, such as nvidia-l4.")
+@click.option("--gpu-count", type=int, help="Dataflow: GPUs per worker. [default: 1]")
+@click.option("--temp-location", metavar="URL", help="Dataflow: its own files. [default: DIR/_dataflow]")
+@click.option("--quiet", "-q", is_flag=True, help="No progress bar and no summary.")
+@click.pass_context
+def main(ctx: click.Context, quiet: bool, **options: Any) -> None:
+    """Segment and tag files, folders, globs or URLs into a folder of Parquet.
+
+    The same command finishes an interrupted run, and later processes only new or changed files.
+    """
+    from spantag_core.storage import redact
+    from spantag_pipelines.job import Cloud, Job
+    from spantag_pipelines.reading import ReadOptions
+    from spantag_pipelines.run import run
+
+    job = Job(
+        reading=ReadOptions(**{name: options.pop(name) for name in _READING}),
+        cloud=Cloud(**{name: options.pop(name) for name in _CLOUD}),
+        beam_options=ctx.meta["beam_options"],
+        **options,
+    )
+    try:
+        summary = run(job, progress=not quiet)
+    except KeyboardInterrupt:
+        click.echo("\nInterrupted. The same command resumes from the finished parts.", err=True)
+        sys.exit(128 + signal.SIGINT)
+    if summary and not quiet:
+        click.echo(_describe(summary, redact(job.output).rstrip("/")))
+
+
+def _describe(summary: "Summary", output: str) -> str:
+    counts, tagged = summary.counts, summary.tagged
+    lines = [
+        f"{output}: {counts.documents:,} documents, {counts.words:,} words, {counts.rejected:,} rejected"
+    ]
+    if counts.rejected:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in sorted(counts.reasons.items()))
+        lines.append(f"Rejected: {reasons}; see {output}/_rejected")
+    if summary.files_gone:
+        lines.append(f"Removed the rows of {summary.files_gone:,} files that are no longer in the input")
+    if summary.parts_kept == summary.parts:
+        lines.append("Nothing to tag: the output is up to date")
+    else:
+        kept = f"; kept {summary.parts_kept:,} of {summary.parts:,} parts" if summary.parts_kept else ""
+        lines.append(
+            f"Tagged {tagged.documents:,} documents, {tagged.characters:,} characters in "
+            f"{summary.seconds:.1f} s ({tagged.characters / summary.seconds:,.0f} characters/s){kept}"
+        )
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    main()

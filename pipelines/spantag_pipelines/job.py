@@ -1,0 +1,68 @@
+"""What to run, and where."""
+
+import re
+from dataclasses import dataclass, field
+
+from spantag_core.errors import SpantagError
+from spantag_pipelines.reading import ReadOptions
+
+RUNNERS = ("local", "dask", "dataflow")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cloud:
+    """Dataflow settings. Each may be given among the Beam options instead."""
+
+    project: str | None = None
+    region: str | None = None
+    container: str | None = None
+    machine_type: str | None = None
+    gpu_type: str | None = None
+    gpu_count: int | None = None
+    temp_location: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)  # URLs may hold credentials
+class Job:
+    """The arguments of `spantag run`, which docs/run.md describes."""
+
+    inputs: tuple[str, ...]
+    output: str
+    reading: ReadOptions = field(default_factory=ReadOptions)
+    overwrite: bool = False
+    max_rejected: float | None = None
+
+    model: str = "default"
+    device: str = "auto"
+    dictionary: str | None = None
+    criterion: str | None = None
+    confidence: bool = False
+    subwords: bool = False
+
+    runner: str = "local"
+    workers: int | None = None
+    shard_bytes: int | None = None
+    retry_seconds: float = 60.0
+    scheduler: str | None = None
+    cloud: Cloud = field(default_factory=Cloud)
+    beam_options: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if isinstance(self.inputs, str) or not self.inputs:
+            raise SpantagError("inputs must be a tuple of one or more files, folders, globs or URLs")
+        if not self.output:
+            raise SpantagError("--output is empty")
+        if self.runner not in RUNNERS:
+            raise SpantagError(f"unknown runner {self.runner!r}; expected one of {', '.join(RUNNERS)}")
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
+            raise SpantagError(f"unknown device {self.device!r}; expected auto, cpu, cuda or cuda:N")
+        for name, value in (("--workers", self.workers), ("--shard-size", self.shard_bytes)):
+            if value is not None and value < 1:
+                raise SpantagError(f"{name} must be at least 1, not {value}")
+        if self.max_rejected is not None and not 0 <= self.max_rejected <= 1:
+            raise SpantagError(f"--max-rejected is a share from 0 to 1, not {self.max_rejected}")
+        if self.scheduler and self.runner != "dask":
+            raise SpantagError("--scheduler needs --runner dask")
+        if self.cloud != Cloud() and self.runner != "dataflow":
+            given = next(name for name, value in vars(self.cloud).items() if value is not None)
+            raise SpantagError(f"--{given.replace('_', '-')} needs --runner dataflow")

@@ -1,0 +1,21 @@
+"""Where shards are tagged. Beam is imported only by the runner that needs it, when there is work."""
+
+from spantag_pipelines.job import Job
+from spantag_pipelines.runners.base import Runner
+from spantag_pipelines.tagging import RunContext
+
+__all__ = ["Runner", "create_runner"]
+
+
+def create_runner(job: Job, context: RunContext) -> Runner:
+    if job.runner == "dask":
+        from spantag_pipelines.runners.dask import Dask
+
+        return Dask(job, context)
+    if job.runner == "dataflow":
+        from spantag_pipelines.runners.dataflow import Dataflow
+
+        return Dataflow(job, context)
+    from spantag_pipelines.runners.local import Local
+
+    return Local(job, context)

@@ -1,0 +1,44 @@
+"""What a run needs from a runner."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Self
+
+from spantag_pipelines.job import Job
+from spantag_pipelines.tagging import RunContext, Task
+
+OnPart = Callable[[str], object]
+
+
+class Runner(ABC):
+    is_dry_run = False  # the store is not touched
+    only_submits = False  # the job runs after this process has ended
+
+    def __init__(self, job: Job, context: RunContext) -> None:
+        self.job = job
+        self.context = context
+        self.resources = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.resources.close()
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Fail, if the runner can tell that it will, before the folder is touched."""
+
+    @abstractmethod
+    def parallelism(self) -> int:
+        """How many shards will be tagged at once."""
+
+    def shard_bytes(self) -> int | None:
+        """None leaves it to the planner. A transformer takes minutes over what the built-in model does in
+        a second, so its shards are small: an interruption then loses little."""
+        return None if self.context.tagger.is_fast else 1 << 20
+
+    @abstractmethod
+    def execute(self, tasks: list[Task], on_part: OnPart) -> None:
+        """Tag every task, calling `on_part` with the name of each finished part, or raise SpantagError."""

@@ -1,0 +1,130 @@
+"""All the cores of this machine: a process per worker, each running the pipeline on Beam's FnApiRunner.
+
+That runner's own multi-process mode is not used. It listens on every network interface without
+authentication, deals out all the work at the start, and hangs when a worker is killed.
+"""
+
+import os
+import subprocess
+import sys
+from collections import Counter, deque
+from contextlib import suppress
+from functools import cached_property
+from multiprocessing.connection import Pipe, wait
+from pathlib import Path
+
+from spantag_core.errors import SpantagError
+from spantag_pipelines.runners.base import OnPart, Runner
+from spantag_pipelines.taggers import find_gpus
+from spantag_pipelines.tagging import Task
+
+ATTEMPTS = 3
+WORKERS_PER_GPU = 3  # while one is on the GPU, the others read and write
+
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+def count_cores() -> int:
+    """The cores that this process may use, within a container's CPU quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # no quota
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        return min(cores, -(-quota // period))
+    return cores
+
+
+class Local(Runner):
+    @cached_property
+    def _gpus(self) -> list[str]:
+        return find_gpus(self.context.tagger.device)
+
+    @cached_property
+    def _requested_workers(self) -> int | None:
+        if not self.job.beam_options:
+            return self.job.workers
+        from spantag_pipelines.runners.beam_options import parse_beam_options
+
+        options = parse_beam_options(self.job, "local").get_all_options(drop_default=True)
+        return self.job.workers or options.get("direct_num_workers")
+
+    def prepare(self) -> None:
+        self.parallelism()
+
+    def parallelism(self) -> int:
+        default = min(count_cores(), WORKERS_PER_GPU * len(self._gpus)) if self._gpus else count_cores()
+        return self._requested_workers or default
+
+    def execute(self, tasks: list[Task], on_part: OnPart) -> None:
+        # Largest first, so that a file that cannot be split is not left for the end.
+        waiting = deque(sorted(tasks, key=lambda task: -task.shard.weight))
+        n_workers = min(self.parallelism(), len(tasks))
+        deaths: Counter[str] = Counter()
+        busy: dict[object, _Worker] = {}
+
+        def start_worker() -> _Worker:
+            worker = _Worker(threads=max(1, count_cores() // n_workers))
+            self.resources.callback(worker.stop)  # an idle worker stays, since it may hold a GPU's model
+            worker.send((self.context, self.job.beam_options))
+            return worker
+
+        def assign(worker: _Worker) -> None:
+            if waiting:
+                worker.task = waiting.popleft()
+                worker.send(worker.task)
+                busy[worker.connection] = worker
+
+        for worker in [start_worker() for _ in range(n_workers)]:
+            assign(worker)
+        while busy:
+            for connection in wait([worker.connection for worker in busy.values()]):
+                worker = busy.pop(connection)
+                try:
+                    reply = worker.connection.recv()
+                except (EOFError, ConnectionError):
+                    deaths[worker.task.part] += 1
+                    if deaths[worker.task.part] == ATTEMPTS:
+                        raise SpantagError(worker.describe_death()) from None
+                    worker.stop()
+                    waiting.appendleft(worker.task)
+                    assign(start_worker())
+                    continue
+                if isinstance(reply, Exception):
+                    raise reply
+                on_part(reply)
+                assign(worker)
+
+
+class _Worker:
+    task: Task
+
+    def __init__(self, threads: int) -> None:
+        self.connection, theirs = Pipe()
+        environment = {
+            **dict.fromkeys(_THREAD_LIMITS, str(threads)),
+            **os.environ,
+            "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+        }
+        # Not `multiprocessing`, which would run the caller's script again, or fork its threads.
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "spantag_pipelines.runners.local_worker", str(theirs.fileno())],
+                stdin=subprocess.PIPE,
+                pass_fds=[theirs.fileno()],
+                env=environment,
+            )
+
+    def send(self, message: object) -> None:
+        with suppress(ConnectionError):  # a death shows when the reply is read
+            self.connection.send(message)
+
+    def stop(self) -> None:
+        with self._process, self.connection:
+            self._process.kill()
+
+    def describe_death(self) -> str:
+        status = self._process.wait()
+        cause = "killed, perhaps for want of memory" if status == -9 else f"exit status {status}"
+        return (
+            f"a worker died {ATTEMPTS} times ({cause}) on {self.task.shard.files[0].name}; "
+            "the finished parts are kept, and the same command resumes"
+        )

@@ -1,0 +1,41 @@
+"""What runners need when the workers share nothing with the driver but the store."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from spantag_core.models.store import CONFIG_FILE, model_files
+from spantag_core.storage import read_text
+from spantag_pipelines.folder import IN_PROGRESS, Folder, our_parts
+from spantag_pipelines.runners.base import OnPart
+from spantag_pipelines.tagging import RunContext
+
+
+def staged_context(context: RunContext) -> RunContext:
+    """The context with its model and dictionary where `stage` puts them. Workers have the built-in model."""
+    root = f"{context.output.rstrip('/')}/{_staging_folder(context)}"
+    tagger = replace(
+        context.tagger,
+        model="default" if context.tagger.model == "default" else f"{root}/model",
+        dictionary=context.tagger.dictionary and f"{root}/dictionary.txt",
+    )
+    return replace(context, tagger=tagger)
+
+
+def stage(context: RunContext) -> None:
+    """Copy the model and the dictionary into the output folder, for the length of the run."""
+    folder, tagger, root = context.folder(), context.tagger, _staging_folder(context)
+    if tagger.dictionary:
+        folder.write(f"{root}/dictionary.txt", read_text(tagger.dictionary).encode())
+    if tagger.model != "default":
+        model = Path(tagger.model)
+        for name in (*model_files(model), CONFIG_FILE):
+            folder.write(f"{root}/model/{name}", (model / name).read_bytes())
+
+
+def _staging_folder(context: RunContext) -> str:
+    return f"{IN_PROGRESS}/{context.run_id}"
+
+
+def report_progress(folder: Folder, on_part: OnPart) -> None:
+    for part in our_parts(folder.list()):
+        on_part(part)
