@@ -1,39 +1,70 @@
 """The pipeline's own output as a corpus."""
 
-import fsspec
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePosixPath
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from spantag_core import storage
 from spantag_core.corpora.table import CORPUS_SCHEMA
 from spantag_core.errors import SpantagError
 from spantag_core.schema import OFFSETS
 
 _SCHEMA = CORPUS_SCHEMA.append(pa.field("sentence_ends", OFFSETS))
+_CONFIDENCE = pa.field("confidence", pa.list_(pa.float32()))
+COLUMNS = (*_SCHEMA.names, _CONFIDENCE.name)
 _REQUIRED = ("text", "starts", "ends")
 
 
-def read_parquet_corpus(filesystem: fsspec.AbstractFileSystem, path: str) -> pa.Table:
-    """One file, checked by `checked_corpus`."""
-    try:
-        with filesystem.open(path, "rb") as stream:
-            file = pq.ParquetFile(stream)
-            columns = [name for name in _SCHEMA.names if name in file.schema_arrow.names]
-            # Arrow cannot read lists of dictionary strings across row groups in one call.
-            groups = [file.read_row_group(group, columns) for group in range(file.num_row_groups)]
-            table = pa.concat_tables(groups or [file.schema_arrow.empty_table()])
-    except pa.ArrowException as error:
-        raise SpantagError(f"{path}: not readable as Parquet: {error}") from error
-    return checked_corpus(table, path)
+def is_parquet(url: storage.Location) -> bool:
+    filesystem, path = storage.filesystem(url)
+    return path.lower().endswith((".parquet", ".pq")) or filesystem.isdir(path)
 
 
-def checked_corpus(table: pa.Table, name: str) -> pa.Table:
-    """The corpus columns of `table`, if its words lie in order inside their text."""
+def row_groups(url: storage.Location, columns: Sequence[str]) -> Iterator[pa.Table]:
+    """Those of `columns` that a file has, or a folder's files in the order of their names.
+
+    Arrow cannot read lists of dictionary strings across row groups in one call.
+    """
+    filesystem, path = storage.filesystem(url)
+    parts = [path]
+    if filesystem.isdir(path):
+        parts = sorted(
+            part
+            for part in filesystem.ls(path, detail=False)
+            if re.fullmatch(r"(?i)[^_.].*\.parquet", PurePosixPath(part).name)
+        )
+    if not parts:
+        raise SpantagError(f"{storage.redact(url)}: the folder holds no .parquet file; name a file in it")
+    for part in parts:
+        try:
+            with filesystem.open(part, "rb") as stream:
+                file = pq.ParquetFile(stream)
+                present = [name for name in columns if name in file.schema_arrow.names]
+                for group in range(file.num_row_groups):
+                    yield file.read_row_group(group, present)
+        except (pa.ArrowException, OSError) as error:
+            cause = storage.redact(str(error))
+            raise SpantagError(f"{storage.redact(part)}: not readable as Parquet: {cause}") from None
+
+
+def parquet_corpus(tables: Iterable[pa.Table], name: str) -> pa.Table:
+    """`COLUMNS` of the tables, joined, if every word lies in order inside its text."""
+    empty = _SCHEMA.append(_CONFIDENCE).empty_table()
+    table = pa.concat_tables([empty, *(_conformed(table, name) for table in tables)])
+    _check_words(table, name)
+    return table
+
+
+def _conformed(table: pa.Table, name: str) -> pa.Table:
     if missing := [column for column in _REQUIRED if column not in table.column_names]:
         raise SpantagError(f"{name}: no column {', '.join(missing)}; a corpus has {', '.join(_REQUIRED)}")
     columns = {}
-    for field in _SCHEMA:
+    for field in _SCHEMA.append(_CONFIDENCE):
         if field.name in table.column_names:
             try:
                 columns[field.name] = table[field.name].cast(field.type)
@@ -41,10 +72,12 @@ def checked_corpus(table: pa.Table, name: str) -> pa.Table:
                 raise SpantagError(f"{name}: column {field.name} is not of type {field.type}") from error
         else:
             columns[field.name] = pa.nulls(len(table), field.type)
-    table = pa.table(columns | {"text": columns["text"].fill_null("")})
+    return pa.table(columns | {"text": columns["text"].fill_null("")})
 
+
+def _check_words(table: pa.Table, name: str) -> None:
     counts = pc.list_value_length(table["starts"]).fill_null(0)
-    for column in ("ends", "upos", "xpos"):
+    for column in ("ends", "upos", "xpos", "confidence"):
         lengths = pc.list_value_length(table[column])
         unequal = pc.not_equal(lengths.fill_null(0) if column == "ends" else lengths, counts)
         if (row := pc.index(unequal, True).as_py()) >= 0:
@@ -60,4 +93,3 @@ def checked_corpus(table: pa.Table, name: str) -> pa.Table:
             f"{name}, row {rows[word] + 1}: the word at {starts[word]}:{ends[word]} is empty, "
             "overlaps the one before or lies outside the text"
         )
-    return table

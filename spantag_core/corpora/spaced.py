@@ -12,11 +12,13 @@ UPOS_TAGS = "ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ
 # Beside the slash: the Chinese Treebank's underscore, Stanford's hash and Moses's bar.
 _TAG_SEPARATORS = "/_#|"
 _SAMPLE_WORDS = 2000
+_LABELLED_WORD = r"^\s*(\d+\t)?[^\x00-\x7f]+([ \t]+[!-~]+)+\s*$"
 
 
 def parse_spaced(lines: pa.Array, name: str) -> tuple[pa.Table, NDArray[np.integer]]:
     """The corpus, and the line number of each row. Blank lines are skipped."""
-    split = pc.utf8_split_whitespace(lines)
+    _refuse_columns(lines, name)
+    split = pc.utf8_split_whitespace(_without_compound_brackets(lines))
     filled = pc.not_equal(split.flatten(), "")
     tokens = split.flatten().filter(filled)
     numbers = split.value_parent_indices().filter(filled).to_numpy() + 1
@@ -36,9 +38,28 @@ def parse_spaced(lines: pa.Array, name: str) -> tuple[pa.Table, NDArray[np.integ
             f"but found {tokens[bad].as_py()[:40]!r}"
         )
     words, tags = parts.field("word"), parts.field("tag")
-    if set(tags.unique().to_pylist()) <= set(UPOS_TAGS.split()):
+    if pc.is_in(tags, pa.array(UPOS_TAGS.split())).true_count >= 0.9 * len(tags):
         return corpus_table(words, offsets, upos=tags), numbers[offsets[:-1]]
     return corpus_table(words, offsets, xpos=tags), numbers[offsets[:-1]]
+
+
+def _without_compound_brackets(lines: pa.Array) -> pa.Array:
+    """The People's Daily corpus marks compounds as `[中央/n 电台/n]nt`."""
+    if not pc.match_substring(lines, "]").true_count:
+        return lines
+    return pc.replace_substring_regex(lines, r"\[((?:[^\s\[\]/]+/\w+\s*)+)\]/?[a-z]+", r"\1")
+
+
+def _refuse_columns(lines: pa.Array, name: str) -> None:
+    """Read as words, a file with a label beside each word or character would score as nonsense."""
+    head = lines[:_SAMPLE_WORDS]
+    labelled = pc.match_substring_regex(head, _LABELLED_WORD)
+    if labelled.true_count > max(4, 2 / 3 * pc.match_substring_regex(head, r"\S").true_count):
+        line = pc.index(labelled, True).as_py()
+        raise SpantagError(
+            f"{name}, line {line + 1}: this looks like one word or character a line with labels beside it; "
+            "expected CoNLL-U, or a sentence a line as space-separated words or word/TAG"
+        )
 
 
 def _tag_separator(tokens: pa.Array) -> str | None:

@@ -15,6 +15,11 @@ def percent(part: ArrayLike, whole: ArrayLike) -> NDArray[np.float64]:
     return 100 * np.asarray(part) / np.maximum(whole, 1)
 
 
+def share(flags: NDArray[np.bool_]) -> float | None:
+    """The percentage that is True; None of nothing."""
+    return float(percent(flags.sum(), len(flags))) if len(flags) else None
+
+
 @dataclass(frozen=True)
 class Score:
     """Counts of words in each gold sentence that has any."""
@@ -60,7 +65,7 @@ class Alignment:
             np.append(predicted.ends, -1)[nearest] == gold.ends
         )
         self.partner = np.where(same, nearest, -1)  # [n_gold_words]
-        self.tag_layers = [layer for layer in TAG_LAYERS if layer in gold.tags and layer in predicted.tags]
+        self.layers = ["word", *(layer for layer in gold.tags if layer in predicted.tags)]
 
     @cached_property
     def gold_rows(self) -> NDArray[np.intp]:
@@ -93,5 +98,5 @@ class Alignment:
 def score(gold: pa.Table, predicted: pa.Table) -> Scores:
     """`predicted` is another corpus of the same text, or the result of `Tagger.tag(gold["text"])`."""
     alignment = Alignment(Segmentation.from_table(gold), Segmentation.from_table(predicted, gold["text"]))
-    upos, xpos = (alignment.score(layer) if layer in alignment.tag_layers else None for layer in TAG_LAYERS)
+    upos, xpos = (alignment.score(layer) if layer in alignment.layers else None for layer in TAG_LAYERS)
     return Scores(alignment.score(), upos, xpos)

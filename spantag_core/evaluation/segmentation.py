@@ -66,9 +66,7 @@ class Segmentation:
             starts=starts[kept],
             ends=ends[kept],
             tags={layer: _tags(table[layer], counts, kept) for layer in TAG_LAYERS if filled(layer)},
-            confidence=(
-                pc.list_flatten(table["confidence"]).to_numpy()[kept] if filled("confidence") else None
-            ),
+            confidence=_confidence(table, kept),
             lines=table["line"].to_numpy() if "line" in table.column_names else None,
         )
 
@@ -76,16 +74,16 @@ class Segmentation:
     def text(self) -> str:
         return self.characters.tobytes().decode("utf-32-le")
 
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        return self.ends - self.starts
+
     @cached_property
     def words(self) -> pa.Array:
-        return self.slices(self.starts, self.ends)
-
-    def slices(self, starts: NDArray[np.integer], ends: NDArray[np.integer]) -> pa.Array:
-        """The text of ascending spans that do not overlap."""
         codes = self.characters
         widths = np.uint8(1) + (codes >= 0x80) + (codes >= 0x800) + (codes >= 0x10000)
         positions = np.concatenate([[0], np.cumsum(widths, dtype=np.int64)])
-        bounds = positions[np.append(np.column_stack([starts, ends]).ravel(), len(codes))]
+        bounds = positions[np.append(np.column_stack([self.starts, self.ends]).ravel(), len(codes))]
         spans_and_gaps = pa.LargeStringArray.from_buffers(
             len(bounds) - 1, pa.py_buffer(bounds), pa.py_buffer(self.text.encode())
         )
@@ -109,11 +107,16 @@ class Segmentation:
         )
 
 
-def require_same_text(gold: Segmentation, predicted: Segmentation) -> None:
+def first_difference(gold: Segmentation, predicted: Segmentation) -> int | None:
     shared = min(len(gold.characters), len(predicted.characters))
     differs = gold.characters[:shared] != predicted.characters[:shared]
-    if differs.any() or len(gold.characters) != len(predicted.characters):
-        position = int(differs.argmax()) if differs.any() else shared
+    if differs.any():
+        return int(differs.argmax())
+    return None if len(gold.characters) == len(predicted.characters) else shared
+
+
+def require_same_text(gold: Segmentation, predicted: Segmentation) -> None:
+    if (position := first_difference(gold, predicted)) is not None:
         raise SpantagError(
             f"the texts differ: the gold {gold.place(position)}; the prediction {predicted.place(position)}"
         )
@@ -124,6 +127,15 @@ def _visible(characters: NDArray[np.uint32]) -> NDArray[np.bool_]:
     for code in np.flatnonzero(visible):
         visible[code] = unicodedata.category(chr(code)) not in _BLANK_CATEGORIES
     return visible[characters]
+
+
+def _confidence(table: pa.Table, kept: NDArray[np.bool_]) -> NDArray[np.float32] | None:
+    """None unless every word has a probability."""
+    if "confidence" not in table.column_names:
+        return None
+    values = pc.list_flatten(table["confidence"]).to_numpy()
+    usable = kept.any() and len(values) == len(kept) and ((values >= 0) & (values < 1.001)).all()
+    return values[kept] if usable else None
 
 
 def _tags(column: pa.ChunkedArray, counts: NDArray[np.integer], kept: NDArray[np.bool_]) -> Tags:
