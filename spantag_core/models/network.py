@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from spantag_core.decoding.lattice import Lattice
-from spantag_core.decoding.spans import SpanLattice
+from spantag_core.decoding.span_loss import log_partition
+from spantag_core.decoding.spans import SCORE_LIMIT, SpanLattice
 from spantag_core.models.config import ModelConfig
 from spantag_core.models.store import WEIGHTS_FILE
 from spantag_core.text.units import Units
@@ -54,14 +55,13 @@ class Network(nn.Module):
         self.config = config
 
     def _label_output_for(self, config: ModelConfig) -> nn.Linear:
-        output = nn.Linear(self.label_width, len(config.labels))
-        if self.label_output is not None:
+        old = self.label_output
+        output = nn.Linear(self.label_width, len(config.labels), bias=old is None or old.bias is not None)
+        if old is not None:
             known = {label: row for row, label in enumerate(self.config.labels)}
-            with torch.no_grad():
-                for row, label in enumerate(config.labels):
-                    if label in known:
-                        output.weight[row] = self.label_output.weight[known[label]]
-                        output.bias[row] = self.label_output.bias[known[label]]
+            rows = [row for row, label in enumerate(config.labels) if label in known]
+            for new, learnt in zip(output.parameters(), old.parameters(), strict=True):
+                new.data[rows] = learnt.data[[known[config.labels[row]] for row in rows]]
         return output
 
     @property
@@ -106,6 +106,12 @@ class Network(nn.Module):
         scores = self.span_scores(states, examples.units).float()
         total = functional.binary_cross_entropy_with_logits(scores, gold, weight=possible, reduction="sum")
         return total / examples.n_units
+
+    def partition_loss(self, states: Tensor, examples: Examples) -> Tensor:
+        """The negative log-probability of the gold partition among all partitions; a mean per unit."""
+        scores = self.span_scores(states, examples.units).float().clamp(-SCORE_LIMIT, SCORE_LIMIT)
+        gold = (scores * self.tensor(examples.span_targets()[0])).sum()
+        return (log_partition(scores, examples.units.links).sum() - gold) / examples.n_units
 
     def label_loss(self, states: Tensor, examples: Examples, smoothing: float = 0.0) -> Tensor:
         """Cross-entropy over the gold words that have a label; a mean per such word."""

@@ -20,6 +20,7 @@ from spantag_core.text.units import SENTENCE, Units
 CPU_SLAB_UNITS = 1 << 15
 GPU_SLAB_UNITS = 1 << 18
 _SMALLEST_SLAB_UNITS = 1 << 12
+_GPU_BYTES_PER_SLAB_UNIT = 1 << 16  # leaves room for several threads' slabs of BERT's states
 
 _log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
@@ -32,7 +33,10 @@ class TorchEngine:
         self.network = network
         self.config = network.config
         self.criterion = criterion
-        self.slab_units = GPU_SLAB_UNITS if network.device.type == "cuda" else CPU_SLAB_UNITS
+        self.slab_units = CPU_SLAB_UNITS
+        if network.device.type == "cuda":
+            memory = torch.cuda.get_device_properties(network.device).total_memory
+            self.slab_units = min(GPU_SLAB_UNITS, memory // _GPU_BYTES_PER_SLAB_UNIT)
         # One thread prepares its slab while another's runs; more would only take memory.
         self._turns = threading.Semaphore(2)
 

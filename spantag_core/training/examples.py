@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +13,9 @@ from numpy.typing import NDArray
 from spantag_core.decoding.lattice import MAX_SPAN_LENGTH
 from spantag_core.errors import SpantagError
 from spantag_core.jit import kernel
+from spantag_core.tag_set import Label
 from spantag_core.text.units import CUT, FREE, JOIN, Units, split_units
-from spantag_core.training.labels import NO_LABEL, Label, label_indices
+from spantag_core.training.labels import NO_LABEL, label_indices
 
 MAX_TEXT_BYTES = 2_000_000_000  # byte offsets are int32
 
@@ -92,9 +94,9 @@ class Examples:
 
     def take(self, sentences: NDArray[np.integer]) -> "Examples":
         """These sentences, in this order; one may come several times."""
-        words = _ranges(self.word_offsets[sentences], self.word_offsets[sentences + 1])
+        words = ranges(self.word_offsets[sentences], self.word_offsets[sentences + 1])
         return Examples(
-            units=self.units.take(_ranges(self.unit_offsets[sentences], self.unit_offsets[sentences + 1])),
+            units=self.units.take(ranges(self.unit_offsets[sentences], self.unit_offsets[sentences + 1])),
             bounds=_offsets(self.bounds[words + 1] - self.bounds[words]),
             labels=self.labels[words],
             criteria=self.criteria[sentences],
@@ -123,7 +125,7 @@ def _offsets(lengths: NDArray[np.integer]) -> NDArray[np.int32]:
     return offsets
 
 
-def _ranges(starts: NDArray[np.int32], ends: NDArray[np.int32]) -> NDArray[np.int64]:
+def ranges(starts: NDArray[Any], ends: NDArray[Any]) -> NDArray[np.int64]:
     """The numbers of all these ranges, one range after another."""
     offsets = _offsets(ends - starts)
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], ends - starts)

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-Label = tuple[str | None, str | None]
+from spantag_core.tag_set import Label
+
 NO_LABEL = -1
 
 

@@ -1,0 +1,92 @@
+"""SpanSegTag's small encoder: one BiLSTM layer over unit vectors."""
+
+import json
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from spantag_core.errors import SpantagError
+from spantag_core.models.encoders.encoder import MASK, N_SPECIAL, Encoder
+from spantag_core.models.network import to_tensor
+from spantag_core.storage import read_text, redact
+from spantag_core.text.units import Units, split_units
+
+VOCABULARY_FILE = "vocabulary.json"
+INPUT_WIDTH = 64
+HIDDEN_WIDTH = 200
+WINDOW = 1024
+
+
+class BiLstmEncoder(Encoder):
+    """An unknown unit gets the mask token's vector, which `unit_dropout` trains."""
+
+    def __init__(self, keys: NDArray[np.int64], input_width: int, n_criteria: int) -> None:
+        super().__init__(
+            input_width=input_width, width=2 * HIDDEN_WIDTH, window=WINDOW, n_criteria=n_criteria
+        )
+        self.keys = keys  # sorted
+        self.vectors = nn.Embedding(N_SPECIAL + len(keys), input_width)
+        self.dropout = nn.Dropout(0.1)
+        self.lstm = nn.LSTM(input_width, HIDDEN_WIDTH, batch_first=True, bidirectional=True)
+
+    @classmethod
+    def from_units(cls, units: Units, vectors_url: str, n_criteria: int) -> Self:
+        """Knows these units, and those in the file of pretrained vectors, if one is named."""
+        if not vectors_url:
+            return cls(np.unique(units.keys), INPUT_WIDTH, n_criteria)
+        keys, vectors = read_vectors(vectors_url)
+        encoder = cls(np.union1d(units.keys, keys), vectors.shape[1], n_criteria)
+        # The units without a pretrained vector start at a standard deviation of 1.
+        scaled = torch.from_numpy(vectors / (vectors.std() or np.float32(1)))
+        encoder.vectors.weight.data[N_SPECIAL + np.searchsorted(encoder.keys, keys)] = scaled
+        return encoder
+
+    @classmethod
+    def from_files(cls, folder: Path, n_criteria: int) -> Self:
+        stored = json.loads((folder / VOCABULARY_FILE).read_bytes())
+        return cls(np.array(stored["keys"], np.int64), stored["width"], n_criteria)
+
+    def files(self) -> dict[str, bytes]:
+        vocabulary = {"width": self.vectors.embedding_dim, "keys": self.keys.tolist()}
+        return {VOCABULARY_FILE: json.dumps(vocabulary).encode()}
+
+    def embed(self, units: Units, distinct: NDArray[np.int64]) -> Tensor:
+        keys = units.keys[distinct]
+        places = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+        rows = np.where(self.keys[places] == keys, N_SPECIAL + places, MASK)
+        return self.vectors(to_tensor(np.concatenate([np.arange(N_SPECIAL), rows]), self.kinds.device))
+
+    def read(self, inputs: Tensor, lengths: NDArray[np.int64]) -> Tensor:
+        packed = pack_padded_sequence(self.dropout(inputs), torch.from_numpy(lengths), batch_first=True)
+        return pad_packed_sequence(self.lstm(packed)[0], batch_first=True)[0]
+
+
+def read_vectors(url: str) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+    """Keys and vectors of the one-unit entries in a word2vec or GloVe text file; the first of each key."""
+    lines = [
+        (number, line.rstrip()) for number, line in enumerate(read_text(url).split("\n"), 1) if line.strip()
+    ]
+    if lines and len(header := lines[0][1].split()) == 2 and all(map(str.isdigit, header)):
+        del lines[0]
+    entries = [line.replace("\t", " ").partition(" ") for _, line in lines]
+    split = split_units(pa.array([entry for entry, _, _ in entries], pa.string()))
+    single = np.flatnonzero(np.diff(split.document_offsets) == 1)
+    keys, firsts = np.unique(split.units.keys[split.document_offsets[single]], return_index=True)
+    if not len(keys):
+        raise SpantagError(f"{redact(url)}: no line holds a character followed by its vector")
+    width = len(entries[single[0]][2].split())
+    vectors = np.empty((len(keys), width), np.float32)
+    for row, index in enumerate(single[firsts]):
+        try:
+            vectors[row] = np.array(entries[index][2].split(), np.float32).reshape(max(width, 1))
+        except ValueError:
+            raise SpantagError(
+                f"{redact(url)}, line {lines[index][0]}: expected a character and {width or 'its'} numbers"
+            ) from None
+    return keys, vectors
