@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from spantag_core.jit import helper, kernel
 from spantag_core.simd import prefetch
 
-# A slot holds a key's upper bits and a value, so a look-up reads one cache line. The lower bits pick the slot.
+# A slot holds a key's upper bits and a value, so a look-up reads one cache line.
 MAX_VALUE = (1 << 24) - 1
 
 Slots = NDArray[np.int64]

@@ -10,9 +10,9 @@ Label = tuple[str | None, str | None]
 
 # Each universal tag with the XPOS that most often goes with it in UD Chinese GSD.
 _USUAL_XPOS = {
-    "ADJ": "JJ", "ADP": "IN", "ADV": "RB", "AUX": "MD", "CCONJ": "CC", "DET": "DT", "INTJ": "UH", "NOUN": "NN",
-    "NUM": "CD", "PART": "SFN", "PRON": "PRP", "PROPN": "NNP", "PUNCT": ",", "SCONJ": "RB", "SYM": "SYM",
-    "VERB": "VV", "X": "FW",
+    "ADJ": "JJ", "ADP": "IN", "ADV": "RB", "AUX": "MD", "CCONJ": "CC", "DET": "DT", "INTJ": "UH",
+    "NOUN": "NN", "NUM": "CD", "PART": "SFN", "PRON": "PRP", "PROPN": "NNP", "PUNCT": ",", "SCONJ": "RB",
+    "SYM": "SYM", "VERB": "VV", "X": "FW",
 }  # fmt: skip
 UNIVERSAL_TAGS = frozenset(_USUAL_XPOS)
 _JIEBA_TAGS_BY_UPOS = {

@@ -1,4 +1,4 @@
-"""Reading a dictionary file: lines of `word`, `word<TAB>tag[<TAB>force]`, or jieba's `word [frequency] [tag]`."""
+"""Dictionary files: lines of `word`, `word<TAB>tag[<TAB>force]`, or jieba's `word [frequency] [tag]`."""
 
 from dataclasses import dataclass
 
@@ -19,9 +19,7 @@ _UNIVERSAL_TAG = "|".join(sorted(UNIVERSAL_TAGS - {"X"}))  # "iPhone X" is a nam
 _JIEBA_LINE = (
     rf" \d+ +(?:[a-z]+|{_UNIVERSAL_TAG})$|\p{{Han}} +(?:\d+|{'|'.join(JIEBA_TAGS)}|{_UNIVERSAL_TAG})$"
 )
-_HEADER = (
-    r"(?i)^(?:words?|terms?|entry|词|词语|詞|詞語|词条|詞條)\t(?:tags?|u?pos|freq\w*|词性|詞性|词频|詞頻)\b"
-)
+_HEADER = r"(?i)^(?:words?|terms?|entry|词|词语|詞|詞語|词条|詞條)\t(?:tags?|u?pos|freq\w*|词性|詞性|词频|詞頻)(?:\t|$)"
 
 
 @dataclass(frozen=True)
@@ -89,13 +87,12 @@ def _with_tabs(lines: pa.StringArray) -> pa.StringArray:
     for separator in ",;，":  # as a spreadsheet saves it
         has_tag = pc.match_substring_regex(head, rf"{separator} ?\"?{_KNOWN_TAG}\"?(?:{separator}|$)")
         if pc.any(has_tag).as_py():
-            cells = pc.replace_substring_regex(
+            return pc.replace_substring_regex(
                 lines, rf'(?:"([^"]*)"|([^{separator}]*))(?:{separator}|$)', "\\1\\2\t"
             )
-            return cells
     if not any(pc.any(pc.match_substring_regex(part, _JIEBA_LINE)).as_py() for part in (head, lines)):
         return lines
-    # Nearly every line is plain `word frequency tag`, which needs no regular expression.
+    # Nearly every line is plain `word frequency tag`, whose spaces simply become tabs.
     plain = pc.match_substring_regex(lines, r"^[^ ]+(?: \d+)?(?: [a-z]+)?$")
     pattern = rf"^(.+?)(?: +(\d+))?(?: +([a-z]+|{_UNIVERSAL_TAG}))?$"
     others = pc.replace_substring_regex(lines.filter(pc.invert(plain)), pattern, "\\1\t\\2\t\\3")

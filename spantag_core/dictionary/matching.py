@@ -97,7 +97,7 @@ class Dictionary:
     def tags_of(
         self, entries: NDArray[np.int32], units: Units, bounds: NDArray[np.int32]
     ) -> NDArray[np.int32]:
-        """[n_words] 1 + the index into `tags`, or 0. Among spellings that fold alike, the exact one decides."""
+        """[n_words] 1 + the index into `tags`, or 0. Where entries fold alike, spelling decides."""
         tags = self._tag_of.take(entries)
         if len(self._rival_tags) and len(words := self._is_rival.take(entries).nonzero()[0]):
             spelled = slice_strings(

@@ -61,12 +61,12 @@ def _connects(text: Text, start: int, at: int, is_number: bool) -> bool:
             return folded(text[group]) == _HYPHEN or (folded(text[start]) == _ZERO and digits >= 6)
         if symbol == _COLON:
             return is_ascii(text[at]) or (digits == 2 and at - start <= 5)
-        return symbol == _SLASH or symbol == _UNDERSCORE  # noqa: SIM109
-    if symbol == _APOSTROPHE or symbol == _CURLY_APOSTROPHE:  # noqa: SIM109
+        return symbol == _SLASH or symbol == _UNDERSCORE
+    if symbol == _APOSTROPHE or symbol == _CURLY_APOSTROPHE:
         return before != DIGIT and after != DIGIT
     if symbol == _AMPERSAND:
         return before == UPPER and after == UPPER
-    return symbol == _HYPHEN or symbol == _UNDERSCORE  # noqa: SIM109
+    return symbol == _HYPHEN or symbol == _UNDERSCORE
 
 
 @helper
@@ -97,7 +97,7 @@ def _email_end(text: Text, start: int) -> int:
         symbol = folded(text[end])
         if is_alphanumeric(text[end]):
             end += 1
-        elif (symbol == _DOT or symbol == _HYPHEN) and is_alphanumeric(text[end + 1]):  # noqa: SIM109
+        elif (symbol == _DOT or symbol == _HYPHEN) and is_alphanumeric(text[end + 1]):
             has_domain |= symbol == _DOT and class_of(text[end + 1]) != DIGIT
             end += 1
         else:
@@ -143,7 +143,7 @@ def scan_alphanumeric(text: Text, start: int) -> tuple[int, int]:
             return email_end, kinds.ADDRESS
 
     if upper + lower == 0:
-        if following == _PERCENT or following == _PER_MILLE:  # noqa: SIM109
+        if following == _PERCENT or following == _PER_MILLE:
             return end + 1, kinds.PERCENTAGE
         return end, kinds.COMPOUND_NUMBER if connectors else kinds.INTEGER + min(digits, 5) - 1
     if following == _PLUS and folded(text[end + 1]) == _PLUS:

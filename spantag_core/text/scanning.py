@@ -29,8 +29,8 @@ def mix(state: int, key: int) -> int:
 @helper
 def _forms_runs(code: int) -> bool:
     """An ellipsis, a dash or a rule is written by repeating this character."""
-    is_rule = code == _HYPHEN or code == _EQUALS or code == _STAR or code == _UNDERSCORE  # noqa: SIM109
-    return is_rule or code == _DOT or code == _DASH or code == _ELLIPSIS or code == _TILDE  # noqa: SIM109
+    is_rule = code == _HYPHEN or code == _EQUALS or code == _STAR or code == _UNDERSCORE
+    return is_rule or code == _DOT or code == _DASH or code == _ELLIPSIS or code == _TILDE
 
 
 @helper
@@ -52,7 +52,7 @@ def _scan_unit(text: Text, start: int) -> tuple[int, int, bool]:
     group, code, end = class_of(text[start]), folded(text[start]), start + 1
     if is_alphanumeric(text[start]):
         end, kind = scan_alphanumeric(text, start)
-        return end, kind, kind == k.ADDRESS or kind == k.JOINED_CODE or kind == k.PERCENTAGE  # noqa: SIM109
+        return end, kind, kind == k.ADDRESS or kind == k.JOINED_CODE or kind == k.PERCENTAGE
     if group == c.CASELESS:
         while c.CASELESS <= class_of(text[end]) <= c.MARK:
             end += 1

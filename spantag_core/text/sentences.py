@@ -21,12 +21,12 @@ def is_separator(key: int) -> bool:
 
 @helper
 def _is_terminator(key: int) -> bool:
-    return key == _STOP or key == _EXCLAMATION or key == _QUESTION  # noqa: SIM109
+    return key == _STOP or key == _EXCLAMATION or key == _QUESTION
 
 
 @helper
 def _is_pause(key: int) -> bool:
-    return key == _COMMA or key == _ENUMERATION or key == _SEMICOLON or key == _COLON  # noqa: SIM109
+    return key == _COMMA or key == _ENUMERATION or key == _SEMICOLON or key == _COLON
 
 
 @helper
@@ -62,9 +62,9 @@ def mark_sentences(
             continue
         if key == _QUOTE:
             in_quote = not in_quote
-        elif key == _OPEN_TITLE or key == _OPEN_SUBTITLE:  # noqa: SIM109
+        elif key == _OPEN_TITLE or key == _OPEN_SUBTITLE:
             in_title = True
-        elif key == _CLOSE_TITLE or key == _CLOSE_SUBTITLE:  # noqa: SIM109
+        elif key == _CLOSE_TITLE or key == _CLOSE_SUBTITLE:
             in_title = False
         elif key == _STOP or (_is_terminator(key) and not in_title):
             ending, in_title, closed = key, False, False
@@ -73,6 +73,6 @@ def mark_sentences(
             before, after = kinds[unit - 1], kinds[unit + 1]
             length = ends[unit - 1] - starts[unit - 1]
             after_word = length > 4 if before == k.CAPITALISED_WORD else before == k.LOWER_WORD and length > 1
-            opens = after == k.HAN or after == k.CAPITALISED_WORD or after == k.UPPER_WORD  # noqa: SIM109
+            opens = after == k.HAN or after == k.CAPITALISED_WORD or after == k.UPPER_WORD
             if spaced[unit + 1] and opens and (after_word or before == k.HAN):
                 ending, closed = key, False

@@ -42,7 +42,7 @@ class Vocabulary:
         return cls(*(build_table(keys, np.arange(1, len(keys) + 1)) for keys in (unit_keys, ngram_keys)))
 
     def rows(self, units: Units) -> NDArray[np.int32]:
-        """[n_units, ORDERS] as `ngram_keys`: column 0 is a row of the unit table, the others of the lexicon."""
+        """[n_units, ORDERS] as `ngram_keys`: a row of the unit table, then rows of the lexicon."""
         keys = ngram_keys(units)
         rows = np.empty(keys.shape, np.int32)
         _find_rows(self.unit_slots, self.ngram_slots, keys.reshape(-1), rows.reshape(-1))

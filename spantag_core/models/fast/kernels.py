@@ -122,7 +122,7 @@ def score_spans(
     states: Shorts,
     scores: Floats,
 ) -> None:
-    """Fills `states` [n_units, width] and `scores` [n_units, MAX_SPAN_LENGTH]. `work` and `narrow` are scratch."""
+    """Fills `states` [n_units, width] and `scores` [n_units, 8]. `work` and `narrow` are scratch."""
     count, half = len(links), width // 2
     start = np.int64(0)
     while start < count:

@@ -70,6 +70,8 @@ class Blocks(nn.Module):
 
 
 class FastNetwork(Network):
+    keep_rates: Tensor  # [lexicon rows] how often training shows each entry
+
     def __init__(self, config: ModelConfig) -> None:
         self.settings = settings = FastSettings(**config.settings)
         super().__init__(replace(config, settings=asdict(settings)))
@@ -127,8 +129,6 @@ class FastNetwork(Network):
         counts = np.bincount(self.vocabulary.rows(examples.units)[:, 1:].ravel())[len(ngrams) :]
         self.keep_rates[len(ngrams) :] *= torch.from_numpy(counts / (counts + self.settings.rare_dropout))
 
-    keep_rates: Tensor  # [lexicon rows]
-
     @property
     def label_width(self) -> int:
         return self.settings.width
@@ -150,7 +150,7 @@ class FastNetwork(Network):
         super().from_tensors(weights)
 
     def encode(self, units: Units, criteria: NDArray[np.int32] | None = None) -> Tensor:
-        """[n_units, width + (ORDERS - 1) * width / 2]: each unit's state, then the entries that end with it."""
+        """[n_units, width + (ORDERS - 1) * width / 2]: a unit's state, then the entries that end with it."""
         rows = self.tensor(self.vocabulary.rows(units))
         unit_rows, ngram_rows = rows[:, 0], rows[:, 1:]
         present = ngram_rows > 0

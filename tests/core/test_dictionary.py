@@ -1,0 +1,161 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spantag_core import SpantagError, Tagger
+from spantag_core.dictionary.entries import read_entries
+
+
+@pytest.fixture(scope="module")
+def write(tmp_path_factory):
+    def write(content, encoding="utf-8"):
+        path = tmp_path_factory.mktemp("dictionary") / "words.txt"
+        path.write_bytes(content.encode(encoding))
+        return path
+
+    return write
+
+
+@pytest.fixture
+def tag(write):
+    def tag(content, text):
+        row = Tagger.load(dictionary=write(content)).tag([text]).to_pylist()[0]
+        return dict(zip(row["words"], zip(row["upos"], row["xpos"], strict=True), strict=True))
+
+    return tag
+
+
+def listed(path):
+    entries = read_entries(path)
+    return list(zip(entries.words.to_pylist(), entries.tags.to_pylist(), strict=True))
+
+
+@pytest.mark.parametrize(
+    "word",
+    [
+        "Aurora OS",
+        "星盘 Max",
+        "*ST青禾",
+        "[捂脸]",
+        "<EOS>",
+        "畅享4G",
+        "雲裡茶",
+        "一二三四五六七八九十甲乙",
+        "Hi!生活",
+    ],
+)
+def test_an_entry_is_one_word_with_its_tag(tag, word):
+    assert tag(f"{word}\tPROPN\n", f"我们都喜欢{word}的设计。")[word] == ("PROPN", "NNP")
+
+
+def test_the_longest_entry_wins(tag):
+    assert "专业版2.0" in tag("专业版\n专业版2.0\n", "专业版2.0已经发布。")
+
+
+def test_never_inside_a_latin_word_or_a_number(tag):
+    assert {"smartphone", "12345"} <= tag("art\t\tforce\n234\t\tforce\n", "这个smartphone卖12345元").keys()
+
+
+def test_never_across_a_gap_that_the_entry_lacks(tag):
+    for gap in " \n\0":
+        assert list(tag("天气预报\tforce\n", f"天气{gap}预报")) == ["天气", "预报"]
+
+
+def test_an_entry_yields_to_a_word_that_the_model_is_sure_of(tag):
+    assert list(tag("和服\n", "我们提供产品和服务。"))[-3:] == ["和", "服务", "。"]
+    assert "和服" in tag("和服\n", "她穿着一件和服。")
+
+
+def test_a_forced_entry_does_not_yield(tag):
+    assert "和服" in tag("和服\tNOUN\tforce\n", "我们提供产品和服务。")
+
+
+def test_matching_ignores_case_width_and_script(tag):
+    assert {"ＥＳＩＭ電話卡", "esim电话卡"} <= tag("eSIM电话卡\n", "ＥＳＩＭ電話卡就是esim电话卡").keys()
+
+
+def test_spellings_that_fold_alike_keep_their_own_tags(tag):
+    tags = tag("Apple\tPROPN\napple\tNOUN\n", "Apple不卖apple")
+    assert (tags["Apple"][0], tags["apple"][0]) == ("PROPN", "NOUN")
+
+
+@pytest.mark.parametrize(
+    ("given_tag", "expected"),
+    [
+        ("verb", ("VERB", "VV")),
+        ("nz", ("PROPN", "NNP")),
+        ("JJ", ("ADJ", "JJ")),
+        ("art", ("NOUN", "art")),
+        ("i", ("NOUN", "NN")),
+    ],
+)
+def test_kinds_of_tag(tag, given_tag, expected):
+    assert tag(f"音乐\t{given_tag}\n", "我们喜欢音乐。")["音乐"] == expected
+
+
+def test_frequency_zero_splits_a_word(tag):
+    assert list(tag("音乐 0\n", "我们喜欢音乐")) == ["我们", "喜欢", "音", "乐"]
+
+
+def test_jieba_format(write):
+    content = (
+        "云计算 5\n创新办 3 i\n凱特琳 nz\n台中\nEdu Trust认证 2000\neasy_install 3 eng\n云盘 NOUN\niPhone X\n"
+    )
+    assert listed(write(content)) == [
+        ("云计算", None),
+        ("创新办", "i"),
+        ("凱特琳", "nz"),
+        ("台中", None),
+        ("Edu Trust认证", None),
+        ("easy_install", "eng"),
+        ("云盘", "NOUN"),
+        ("iPhone X", None),
+    ]
+
+
+def test_a_plain_list_keeps_its_spaces_and_commas(write):
+    words = ["machine learning", "Windows 11", "云端 pro", "你好，世界"]
+    assert listed(write("\n".join(words))) == [(word, None) for word in words]
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding"),
+    [
+        ("\ufeff云端 Pro\tPROPN\r\n\r\n数据仓库\r\n", "utf-8"),
+        ("云端 Pro\tPROPN\t\n\t\t\n数据仓库\t\t\n", "utf-16"),
+        ("词语\t词性\n云端 Pro \t PROPN\n数据仓库\t120", "gb18030"),
+        ('word,tag\n"云端 Pro","PROPN"\n数据仓库,\n', "utf-8"),
+        ("云端 Pro;PROPN\n数据仓库;\n;\n", "utf-8"),
+    ],
+)
+def test_files_as_people_save_them(write, content, encoding):
+    assert listed(write(content, encoding)) == [("云端 Pro", "PROPN"), ("数据仓库", None)]
+
+
+def test_an_empty_dictionary_changes_nothing(write):
+    assert Tagger.load(dictionary=write("")).tag(["天气很好"]) == Tagger.load().tag(["天气很好"])
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [("词\tNOUN\tVERB", "at most a tag"), ("\tNOUN", "word is missing"), ("长" * 257, "256 characters")],
+)
+def test_a_bad_line_is_named(write, line, cause):
+    with pytest.raises(SpantagError, match=f"words.txt, line 2: .*{cause}"):
+        read_entries(write(f"好\tADJ\n{line}\n"))
+
+
+@pytest.fixture(scope="module")
+def overlapping(write):
+    return Tagger.load(
+        dictionary=write("天地\n地人\tforce\n天 地\n人!天\n天地人\tPROPN\n人人\t0\n地\tVERB\n")
+    )
+
+
+@given(st.lists(st.text("天地人! \n", max_size=12), max_size=5))
+def test_lossless_and_independent_of_the_batch(overlapping, texts):
+    for text, row in zip(texts, overlapping.tag(texts, confidence=True).to_pylist(), strict=True):
+        assert "".join("".join(row["words"]).split()) == "".join(text.split())
+        assert not any("\n" in word for word in row["words"])
+        assert row["words"].count("地人") == text.count("地人")
+        assert overlapping.tag([text], confidence=True).to_pylist() == [row]

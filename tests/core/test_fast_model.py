@@ -1,0 +1,132 @@
+import json
+import os
+import platform
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+
+from spantag_core import SpantagError, Tagger
+from spantag_core.models.config import ModelConfig
+from spantag_core.models.fast.engine import FastEngine
+from spantag_core.models.fast.network import FastNetwork
+from spantag_core.models.store import BUILTIN_FOLDER, locate_model, save_model
+from spantag_core.models.torch_engine import TorchEngine
+from spantag_core.text.units import split_units
+from spantag_core.training.examples import Examples
+
+TEXTS = [
+    "好",
+    "你好",
+    "北京大学的学生在2024年参加了 Python 3.12 的发布会。会议很成功！",
+    "這個國家的經濟發展很快，歷史也很悠久。" * 3,
+    "没有标点的长句子里有阿尔卑斯山和布宜诺斯艾利斯" * 20,
+]
+
+
+def random_network(criteria=(), n_labels=21, **settings):
+    torch.manual_seed(0)
+    labels = tuple((f"U{n}", None) for n in range(n_labels))
+    config = ModelConfig(architecture="fast", labels=labels, criteria=criteria, settings=settings)
+    corpus = Tagger.load().tag(TEXTS).append_column("text", pa.array(TEXTS))
+    network = FastNetwork.create(config, Examples.from_tables([corpus]))
+    for name, parameter in network.named_parameters():
+        if name.endswith("vectors"):
+            torch.nn.init.normal_(parameter)
+    network.from_tensors(network.to_tensors())
+    return network.eval()
+
+
+@pytest.mark.parametrize(
+    ("build", "criterion"),
+    [
+        (lambda: FastNetwork.load(BUILTIN_FOLDER, Tagger.load().config).eval(), 0),
+        (lambda: random_network(width=32, unit_blocks=1, word_blocks=0), 0),
+        (lambda: random_network(("a", "b"), n_labels=300, width=96, unit_blocks=4, word_blocks=1), 1),
+    ],
+)
+def test_cpu_kernels_equal_the_torch_module(build, criterion):
+    network, units = build(), split_units(pa.array(TEXTS)).units
+    plain = TorchEngine(network, criterion)
+    tuned = FastEngine(network.config, network.to_tensors(), criterion)
+    (plain_lattice, plain_states), (lattice, states) = plain.score(units), tuned.score(units)
+
+    offsets = units.sentence_offsets()
+    place = np.arange(len(units.keys)) - np.repeat(offsets[:-1], np.diff(offsets))
+    in_sentence = np.arange(8) <= place[:, None]
+    np.testing.assert_allclose(
+        lattice.scores[in_sentence], plain_lattice.scores[in_sentence], atol=0.05, rtol=0.005
+    )
+    bounds = lattice.best_bounds(units.links)
+    logits = network.label_scores(plain_states.clone(), units, bounds).detach().numpy()
+    chosen = logits[np.arange(len(logits)), tuned.label(units, states, bounds)]
+    np.testing.assert_allclose(chosen, logits.max(1), atol=0.02)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")
+@pytest.mark.parametrize(("name", "features"), [("haswell", "+avx,+avx2,+fma"), ("generic", "")])
+def test_older_processors_give_the_same_words(name, features, tmp_path):
+    code = f"import spantag_core; print(ascii(spantag_core.Tagger.load().tag({TEXTS!a}).to_pylist()))"
+    target = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
+    printed = subprocess.check_output([sys.executable, "-c", code], env=os.environ | target, text=True)
+    assert printed.strip() == ascii(Tagger.load().tag(TEXTS).to_pylist())
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_cuda_equals_the_cpu():
+    assert Tagger.load(device="cuda").tag(TEXTS[:4]).to_pylist() == Tagger.load().tag(TEXTS[:4]).to_pylist()
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_cuda_without_a_gpu_fails_with_the_cause():
+    with pytest.raises(SpantagError, match=r"device cuda is not available: .*PyTorch"):
+        Tagger.load(device="cuda")
+
+
+def test_the_built_in_model_is_at_most_20_megabytes():
+    assert sum(path.stat().st_size for path in BUILTIN_FOLDER.iterdir()) <= 20_000_000
+
+
+@pytest.fixture
+def saved(tmp_path):
+    network = random_network(n_labels=0, width=32)
+    save_model(tmp_path / "model", network.config, network.to_tensors(), "card")
+    return tmp_path / "model"
+
+
+def test_a_model_without_tags_gives_null_tags(saved):
+    row = Tagger.load(saved).tag(["你好"]).to_pylist()[0]
+    assert ("".join(row["words"]), row["upos"], row["xpos"]) == ("你好", None, None)
+
+
+def test_a_model_round_trips_through_a_url(saved):
+    network = FastNetwork.load(saved, Tagger.load(saved).config)
+    save_model("memory://models/one", network.config, network.to_tensors(), "card")
+    assert Tagger.load("memory://models/one").tag(TEXTS) == Tagger.load(saved).tag(TEXTS)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format_version": 99}, "model format 99.*Upgrade"),
+        ({"architecture": "os:system"}, "unknown architecture"),
+        ({"settings": {"width": 64}}, "do not fit the configuration"),
+        ({"files": {"model.safetensors": "0"}}, "model.safetensors is damaged"),
+        ({"files": {"model.safetensors": "0", "../x": "0"}}, "list of files"),
+    ],
+)
+def test_a_wrong_model_is_refused(saved, change, message):
+    config = saved / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | change))
+    with pytest.raises(SpantagError, match=message):
+        Tagger.load(saved)
+
+
+def test_a_missing_model_is_named(tmp_path):
+    with pytest.raises(SpantagError, match="nowhere is not a spantag model: there is no such folder"):
+        locate_model(str(tmp_path / "nowhere"))
+    with pytest.raises(SpantagError, match="memory://nowhere is not a spantag model"):
+        locate_model("memory://nowhere")
