@@ -19,7 +19,7 @@ _UNIVERSAL_TAG = "|".join(sorted(UNIVERSAL_TAGS - {"X"}))  # "iPhone X" is a nam
 _JIEBA_LINE = (
     rf" \d+ +(?:[a-z]+|{_UNIVERSAL_TAG})$|\p{{Han}} +(?:\d+|{'|'.join(JIEBA_TAGS)}|{_UNIVERSAL_TAG})$"
 )
-_HEADER = r"(?i)^(?:words?|terms?|entry|词|词语|詞|詞語|词条|詞條)\t(?:tags?|u?pos|freq\w*|词性|詞性|词频|詞頻)(?:\t|$)"
+_HEADER = r"(?i)^(?:words?|terms?|entry|[词詞][语語条條]?)\t(?:tags?|u?pos|freq\w*|[词詞][性频頻])(?:\t|$)"
 
 
 @dataclass(frozen=True)

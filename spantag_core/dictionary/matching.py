@@ -4,6 +4,8 @@ Entries match whole folded units, so never inside a Latin word or a number. From
 entry whose two ends the model finds possible becomes a forced span.
 """
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -140,7 +142,8 @@ def _match(
     """No match crosses one of `offsets`, a line break, a control character or an earlier match."""
     count, fetched = len(keys), 0
     for segment in range(len(offsets) - 1):
-        start, stop = np.int64(offsets[segment]), offsets[segment + 1]
+        start: Any = np.int64(offsets[segment])
+        stop = offsets[segment + 1]
         while start < stop:
             while fetched < min(start + 8, count - 2):  # the pair and the triple at places soon to come
                 pair = mix(mix(np.int64(0), keys[fetched]), keys[fetched + 1])

@@ -30,6 +30,7 @@ CONFIG_FILE, WEIGHTS_FILE, CARD_FILE = "config.json", "model.safetensors", "READ
 BUILTIN_FOLDER = Path(__file__).with_name("builtin")
 
 ARCHITECTURES = {
+    "crf": "spantag_core.models.crf:CrfNetwork",
     "fast": "spantag_core.models.fast.network:FastNetwork",
     "span": "spantag_core.models.span_network:SpanNetwork",
     "spansegtag": "spantag_core.models.spansegtag:SpanSegTagNetwork",

@@ -4,6 +4,8 @@ Each row is computed alone and in a fixed order, so results do not depend on the
 Matrices are flat, and have room for `TILE_ROWS` rows past their end.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,7 +29,10 @@ from spantag_core.simd import (
 )
 from spantag_core.text.links import SENTENCE
 
-Floats, Shorts, Bytes, Ints = NDArray[np.float32], NDArray[np.int16], NDArray[np.int8], NDArray[np.int32]
+Floats = NDArray[np.float32]
+Shorts = NDArray[np.int16]
+Bytes = NDArray[np.int8]
+Ints = NDArray[np.int32]
 Links = NDArray[np.uint8]
 Dense = tuple[Shorts, Floats]  # packed weights; a scale and a bias per column, 16 of each in turn
 Stack = tuple[Floats, Shorts, Floats]  # the taps and the `Dense` layers of some blocks, one after another
@@ -124,7 +129,7 @@ def score_spans(
 ) -> None:
     """Fills `states` [n_units, width] and `scores` [n_units, 8]. `work` and `narrow` are scratch."""
     count, half = len(links), width // 2
-    start = np.int64(0)
+    start: Any = np.int64(0)
     while start < count:
         end = _block_end(links, start, count)
         for unit in range(start, end):
@@ -182,7 +187,7 @@ def label_words(
     """Fills `labels` [n_words]. `links` are those of the words' first units."""
     count, half = len(labels), width // 2
     depth, columns = 2 * width + half, len(label_output[1]) // 2
-    start = np.int64(0)
+    start: Any = np.int64(0)
     while start < count:
         end = _block_end(links, start, count)
         for word in range(start, end):

@@ -16,13 +16,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from spantag_core.decoding.lattice import MAX_SPAN_LENGTH
-from spantag_core.decoding.span_loss import log_partition
-from spantag_core.decoding.spans import SCORE_LIMIT
 from spantag_core.models.config import ModelConfig
 from spantag_core.models.fast.features import N_LENGTHS, N_SHAPES, ORDERS, TAPS, Vocabulary, shapes
 from spantag_core.models.fast.lexicon import choose_keys
 from spantag_core.models.fast.settings import ACTIVATION_LIMIT, FastSettings
 from spantag_core.models.network import Network
+from spantag_core.settings import parse_settings
 from spantag_core.text.units import SENTENCE, Units
 from spantag_core.training.examples import Examples
 
@@ -73,7 +72,7 @@ class FastNetwork(Network):
     keep_rates: Tensor  # [lexicon rows] how often training shows each entry
 
     def __init__(self, config: ModelConfig) -> None:
-        self.settings = settings = FastSettings(**config.settings)
+        self.settings = settings = parse_settings(FastSettings, config.settings, "model")
         super().__init__(replace(config, settings=asdict(settings)))
         width = settings.width
         self.shape_vectors = nn.Parameter(torch.zeros(N_SHAPES, width))
@@ -195,7 +194,4 @@ class FastNetwork(Network):
         return self.label_output(_clip(self.word_blocks(words, units.links[bounds[:-1]] == SENTENCE)))
 
     def segmentation_loss(self, states: Tensor, examples: Examples) -> Tensor:
-        """The negative log-probability of the gold partition among all partitions; a mean per unit."""
-        scores = self.span_scores(states, examples.units).clamp(-SCORE_LIMIT, SCORE_LIMIT)
-        gold = (scores * self.tensor(examples.span_targets()[0])).sum()
-        return (log_partition(scores, examples.units.links).sum() - gold) / examples.n_units
+        return self.partition_loss(states, examples)
