@@ -55,7 +55,9 @@ def check_floors(results: Sequence[Record], floors: Sequence[tuple[str, float]])
     checks = []
     for measure, floor in floors:
         layer = measure.partition("_")[0]
-        concerned = [result for result in results if layer not in TAG_LAYERS or layer in result["gold_layers"]]
+        concerned = [
+            result for result in results if layer not in TAG_LAYERS or layer in result["gold_layers"]
+        ]
         checks += [
             Check(result["corpus"], result["system"], measure, result[measure], floor, "required")
             for result in concerned or results
@@ -102,7 +104,9 @@ def check_baseline(results: Sequence[Record], earlier: Sequence[Record], max_dro
         for measure in (f"{layer}_f1" for layer in LAYERS):
             if before.get(measure) is not None:
                 reason = f"{before['system']} had {before[measure]:.2f} in the baseline"
-                checks.append(Check(corpus, system, measure, result[measure], before[measure] - max_drop, reason))
+                checks.append(
+                    Check(corpus, system, measure, result[measure], before[measure] - max_drop, reason)
+                )
     return checks
 
 

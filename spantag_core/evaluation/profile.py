@@ -59,7 +59,9 @@ class WordCounts:
         return self._tables[0].sort_by([("count", "descending"), ("word", "ascending")])
 
     def _merge(self) -> None:
-        table = pa.concat_tables(self._tables).group_by("word", use_threads=False).aggregate([("count", "sum")])
+        table = (
+            pa.concat_tables(self._tables).group_by("word", use_threads=False).aggregate([("count", "sum")])
+        )
         table = table.rename_columns({"count_sum": "count"}).select(["word", "count"])
         if len(table) > self.capacity:
             counts = table["count"].to_numpy()

@@ -1,0 +1,1 @@
+"""The evaluation job: what it reads, and the report that it writes."""
