@@ -9,7 +9,6 @@ import os
 import re
 import sys
 import zlib
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from spantag_core.errors import SpantagError
@@ -36,7 +35,11 @@ _SIGNATURE = re.compile(
 _OPENERS: dict[str, Any] = {"gzip": gzip.open, "bz2": bz2.open, "xz": lzma.open, "zstd": zstd.open}
 # Listings go stale while a job runs, and gcsfs would wait for ever on a silent server.
 _GCS_SETTINGS = {"use_listings_cache": False, "requests_timeout": 120}
-_STORE_SETTINGS = {"s3": {"use_listings_cache": False}, "gs": _GCS_SETTINGS, "gcs": _GCS_SETTINGS}
+_STORE_SETTINGS: dict[str, dict[str, Any]] = {
+    "s3": {"use_listings_cache": False},
+    "gs": _GCS_SETTINGS,
+    "gcs": _GCS_SETTINGS,
+}
 _ASCII = bytes(range(128))
 # Python's Big5 tables give these marks other code points than Windows and web browsers do.
 _BIG5_MARKS = dict(zip("•､‾∼♁☉¥¢£", "‧﹑¯～⊕⊙￥￠￡", strict=True))
@@ -71,7 +74,8 @@ def open_binary(url: Location) -> BinaryIO:
     """The stored bytes of one file. The name is never taken for a glob."""
     url = os.fspath(url)
     if "://" not in url:
-        return Path(url).expanduser().open("rb")
+        # pathlib would add a fifth to the time that a tiny file takes to read.
+        return open(os.path.expanduser(url), "rb", io.DEFAULT_BUFFER_SIZE)  # noqa: PTH111, PTH123
     store, path = filesystem(url)
     # s3fs would read 50 MB ahead of every seek.
     stream = store.open(path, "rb", block_size=4 << 20)
@@ -102,7 +106,7 @@ def detect_encoding(head: bytes) -> str:
 
     candidates = ["utf_8", "utf_16", "gb18030", "big5hkscs", "cp950"]
     if b"\0" in head:
-        candidates += ["utf_16_le", "utf_16_be"]
+        candidates += ["utf_16_le", "utf_16_be", "utf_32"]
     if len(head) == HEAD_BYTES:
         head = _whole_characters(head)
     # The default threshold refuses about one Chinese passage in 200 as too untidy.

@@ -30,6 +30,7 @@ from spantag_pipelines.reading.records import (
 
 _DELIMITERS = (",", "\t", ";", "|")
 _HEADER_SEARCH_LINES = 20
+_OPENS_A_CELL = re.compile(rb'(?:^|[,\t;|])"')
 _QUOTED = r'"(?:[^"]++|"")*+"'
 
 
@@ -77,7 +78,8 @@ class Dialect:
     def multiline_records(self, data: bytes, is_final: bool) -> tuple[list[Span], int]:
         """The records that hold line breaks, and where the first one that `data` cannot settle starts."""
         simple_lines, any_record = self._record_patterns
-        spans, at = [], 0
+        spans: list[Span] = []
+        at = 0
         while (quote := data.find(b'"', at)) >= 0:
             run = simple_lines.match(data, max(at, data.rfind(b"\n", at, quote) + 1))
             assert run
@@ -121,23 +123,28 @@ def is_line_per_record(format: str, options: ReadOptions) -> bool:
 
     A TSV without a header is a parallel corpus, in which quotation marks are text.
     """
-    delimiter = _usual_delimiter(format, options)
-    return bool(options.text_column) and (delimiter == "\t" or not _can_quote(delimiter))
+    can_quote = format == "csv" and _can_quote(_usual_delimiter(format, options))
+    return bool(options.text_column) and not can_quote
 
 
 def _usual_delimiter(format: str, options: ReadOptions) -> str:
     return options.delimiter or ("\t" if format == "tsv" else ",")
 
 
-def detect_dialect(head: bytes, format: str, options: ReadOptions) -> tuple[Dialect, int]:
-    """The dialect, and how many lines stand above the header."""
+def detect_dialect(head: bytes, format: str, options: ReadOptions) -> tuple[Dialect, range]:
+    """The dialect, and the lines (from 0) of the header."""
     usual = _usual_delimiter(format, options)
     if options.text_column:
-        return Dialect(usual, quoting=not is_line_per_record(format, options)), 0
+        return Dialect(usual, quoting=not is_line_per_record(format, options)), range(0)
     lines = head.removeprefix(codecs.BOM_UTF8).split(b"\n", _HEADER_SEARCH_LINES)[:_HEADER_SEARCH_LINES]
-    for above, line in enumerate(lines):
-        if dialect := _header_dialect(line.decode("utf-8", "replace").rstrip("\r"), usual, options):
-            return dialect, above
+    for start, line in enumerate(lines):
+        stop = start + 1
+        if line.count(b'"') % 2 and _OPENS_A_CELL.search(line):
+            # A column's name may hold line breaks too.
+            stop = next((at + 1 for at in range(stop, len(lines)) if lines[at].count(b'"') % 2), stop)
+        header = b"\n".join(lines[start:stop]).decode("utf-8", "replace").rstrip("\r")
+        if dialect := _header_dialect(header, usual, options):
+            return dialect, range(start, stop)
     first = lines[0].decode("utf-8", "replace").strip()
     names = max((first.split(gap) for gap in (usual, *_DELIMITERS)), key=len)
     fault = no_text(options.text_field, names)
@@ -161,10 +168,10 @@ def _header_dialect(line: str, usual: str, options: ReadOptions) -> Dialect | No
     return None
 
 
-def record_blocks(lines: Iterator[Block], dialect: Dialect, above: int) -> Iterator[Block]:
+def record_blocks(lines: Iterator[Block], dialect: Dialect, header: range) -> Iterator[Block]:
     """A file's blocks of lines, from its start, as blocks of the whole records below its header."""
-    if dialect.header is not None:
-        lines = _below_header(lines, above)
+    if header:
+        lines = _below_header(lines, header)
     if not dialect.quoting:
         yield from lines
         return
@@ -196,13 +203,13 @@ def within(blocks: Iterator[Block], start: int, end: int | None) -> Iterator[Blo
             yield block
 
 
-def _below_header(lines: Iterator[Block], above: int) -> Iterator[Block]:
+def _below_header(lines: Iterator[Block], header: range) -> Iterator[Block]:
     for block in lines:
-        while not block.fault and block.data and block.lines_before <= above:
+        while not block.fault and block.data and block.lines_before < header.stop:
             line, block = _split(block, block.data.index(b"\n") + 1)
             content = line.data.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")
-            if line.lines_before < above and not re.fullmatch(rb'[\s,;|]*|"?sep=."?', content):
-                yield replace(line, data=content, fault=Fault("above_header", "stands above the header"))
+            if line.lines_before < header.start and not re.fullmatch(rb'[\s,;|]*|"?sep=."?', content):
+                yield replace(line, data=content, fault=Fault("above_header", "the line is above the header"))
         if block.data or block.fault:
             yield block
 
@@ -264,7 +271,7 @@ def parse(lines: pa.StringArray, dialect: Dialect, options: ReadOptions) -> Pars
         try:
             parsed.objects[index] = _read_record(record, dialect, options)
         except Fault as fault:
-            parsed.faults[index] = fault.with_traceback(None)
+            parsed.faults[index] = fault.detached()
     return parsed
 
 
@@ -312,7 +319,8 @@ def _read_record(record: str, dialect: Dialect, options: ReadOptions) -> dict[st
             return fields
         if len(cells) == 1 and not record.strip():
             return {options.text_field: record}
-        raise Fault("no_text", f"the line has no column {options.text_field}, only {len(cells)}")
+        cause = f"the line has no column {options.text_field} when split at {dialect.delimiter!r}"
+        raise Fault("no_text", f"{cause}; for another separator, use --delimiter")
     if len(header) == 1 and len(cells) > 1:
         cells = [record]
     if any(cell.strip() for cell in cells[len(header) :]):

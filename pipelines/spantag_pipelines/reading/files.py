@@ -33,7 +33,7 @@ def find_files(inputs: Iterable[Location], output: Location | None = None) -> li
     """Each file once: inputs in the order given, the files of each by name. None lies in `output`."""
     output = os.fspath(output) if output is not None else None
     files: dict[str, InputFile] = {}
-    for url in map(os.fspath, inputs):
+    for url in [os.fspath(location) for location in inputs]:
         try:
             found = list(_find_local(url, output) if _is_local(url) else _find_remote(url, output))
         except OSError as error:

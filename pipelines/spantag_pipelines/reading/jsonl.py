@@ -44,7 +44,7 @@ def parse(lines: pa.StringArray, options: ReadOptions, fields: pa.Schema | None)
             if not line.replace("\ufeff", " ").isspace():
                 parsed.objects[index] = _read_line(line, options)
         except Fault as fault:
-            parsed.faults[index] = fault.with_traceback(None)
+            parsed.faults[index] = fault.detached()
     return parsed
 
 

@@ -140,10 +140,10 @@ def _blocks(source: Source, piece: Piece, options: ReadOptions) -> tuple[_Origin
         if source.format == "binary":
             raise Fault("not_text", "not a text or Parquet file; unpack archives, and save workbooks as CSV")
         if source.format in ("csv", "tsv") and (source.head.strip() or options.text_column):
-            dialect, above = delimited.detect_dialect(source.head, source.format, options)
+            dialect, header = delimited.detect_dialect(source.head, source.format, options)
             origin.syntax = dialect
             if dialect.quoting or dialect.header:
-                blocks = delimited.record_blocks(line_blocks(source.chunks(), 0, 0, None), dialect, above)
+                blocks = delimited.record_blocks(line_blocks(source.chunks(), 0, 0, None), dialect, header)
                 return origin, delimited.within(blocks, piece.start, piece.end)
         elif source.format in ("csv", "tsv"):
             # Nothing to read, unless this is an archive that is damaged from its start.

@@ -36,6 +36,10 @@ class Fault(Exception):
         super().__init__(reason, cause)
         self.reason, self.cause = reason, cause
 
+    def detached(self) -> "Fault":
+        """A copy without the traceback, which would keep the whole block in memory."""
+        return Fault(self.reason, self.cause)
+
 
 def too_large() -> Fault:
     return Fault("too_large", f"the record is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB")

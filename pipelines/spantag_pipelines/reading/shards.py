@@ -20,7 +20,7 @@ from spantag_pipelines.reading.source import COMPRESSED_SUFFIXES, Source, format
 
 STORE_THREADS = 16
 _SHARDS_PER_WORKER = 8
-_MIN_SHARD_BYTES, _MAX_SHARD_BYTES = 1 << 20, 64 << 20
+_MIN_SHARD_BYTES, _MAX_SHARD_BYTES = 1 << 20, 16 << 20
 # Opening a file costs about as much as tagging this many bytes.
 _FILE_WEIGHT = 300
 _USUAL_COMPRESSION_RATIO = 2.5

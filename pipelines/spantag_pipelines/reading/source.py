@@ -105,7 +105,8 @@ class Source:
     @property
     def is_seekable(self) -> bool:
         """Whether a reader can jump to a position and find the next record there."""
-        return not self.compression and self.encoding == "utf-8" and not self.is_spread_json
+        is_rewritten = self.encoding != "utf-8" or self._ends_lines_with_cr or self.is_spread_json
+        return not self.compression and not is_rewritten
 
     def chunks(self, start: int = 0) -> Iterator[bytes]:
         """The content from `start`, which must be 0 unless `is_seekable`. Raises `Fault` at damage."""

@@ -122,6 +122,11 @@ def test_rows_that_do_not_fit_the_header(read, save):
     ]
 
 
+def test_line_break_in_a_column_name(read, save):
+    result = read(save("a.csv", 'id,"来源\n网站",text\n1,x,甲\n'))
+    assert (result["text"], result["来源\n网站"], result.reasons) == (["甲"], ["x"], [])
+
+
 def test_one_column_needs_no_quotes(read, save):
     assert read(save("a.csv", 'text\n甲,乙\n"丙\n丁"\n'))["text"] == ["甲,乙", "丙\n丁"]
 
@@ -144,8 +149,10 @@ def test_parallel_corpus_keeps_every_line_and_cell(read, save, shard_bytes, name
     assert result.rejected.select(["line", "content"]).to_pylist() == [{"line": 3, "content": "alone"}]
 
 
-def test_headerless_csv_with_an_id_column(read, save):
-    result = read(save("a.csv", written(ROWS, header=None)), text_field="2", id_field="1")
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_headerless_csv_is_unquoted_and_may_have_an_id_column(read, save, delimiter):
+    path = save("a.tsv", written(ROWS, header=None, delimiter=delimiter))
+    result = read(path, text_field="2", id_field="1", format="csv", delimiter=delimiter)
     assert (result["id"], result["text"]) == tuple([row[at] for row in ROWS] for at in (0, 1))
 
 
