@@ -13,7 +13,7 @@ from spantag_core.training.schedule import TrainingSettings
 PROCEDURES = {
     "smp": (
         "spantag_core.training.smp.procedure:segment_mask_predict",
-        ("predictor", "risk", "minimum_risk"),
+        ("predictor", "risk", "minimum_risk", "adaptation"),
     ),
 }
 
