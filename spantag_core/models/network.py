@@ -81,11 +81,11 @@ class Network(nn.Module):
         return {}
 
     def encode(self, units: Units, criteria: NDArray[np.int32] | None = None) -> Tensor:
-        """[n_units, width]. `criteria` [n_sentences] picks each sentence's word standard; None is the first."""
+        """[n_units, width]. `criteria` [n_sentences] are word standards; None is the first for all."""
         raise NotImplementedError
 
     def span_scores(self, states: Tensor, units: Units) -> Tensor:
-        """[n_units, MAX_SPAN_LENGTH] logits, by last unit and length - 1. Impossible spans may hold anything finite."""
+        """[n_units, MAX_SPAN_LENGTH] logits, by last unit and length - 1. All must be finite."""
         raise NotImplementedError
 
     def label_scores(self, states: Tensor, units: Units, bounds: NDArray[np.int32]) -> Tensor:

@@ -79,6 +79,7 @@ class Run:
             checkpoint=self.checkpoint("checkpoint"),
             device=self.device,
             repeats=self.repeats,
+            keep_result=bool(self.recipe.procedure),
         )
         hardware = "the CPU" if self.device == "cpu" else torch.cuda.get_device_name(self.device)
         self.note(

@@ -61,12 +61,14 @@ def fit(
     checkpoint: str | None = None,
     device: str = "cpu",
     repeats: NDArray[np.float64] | None = None,
+    keep_result: bool = False,
 ) -> Outcome:
     """Trains `network` in place, and leaves it on `device`, in evaluation mode, with its best weights.
 
     The first value from `score_dev` decides which weights are best; without it, the last are kept.
     A run goes on from the file at the URL `checkpoint`, if there is one. `repeats` [n_sentences] says how
-    often each sentence comes in an epoch.
+    often each sentence comes in an epoch. With `keep_result`, the finished state is saved there too, so
+    that one stage among several is never run twice.
     """
     trainer = _Trainer(network.to(device), settings, objective or network.loss, score_dev)
     saved = None
@@ -77,8 +79,11 @@ def fit(
         )
         if saved.exists:
             trainer.restore(saved)
-    with _fast_float32(network.device):
-        trainer.run(examples, repeats, saved)
+    if not trainer.outcome.finished:
+        with _fast_float32(network.device):
+            trainer.run(examples, repeats, saved)
+        if saved and keep_result and settings.checkpoint_share:
+            saved.write({"weights": network.state_dict()}, asdict(trainer.outcome))
     network.eval().zero_grad()
     return trainer.outcome
 
@@ -108,8 +113,6 @@ class _Trainer:
         self, examples: Examples, repeats: NDArray[np.float64] | None, checkpoint: Checkpoint | None
     ) -> None:
         outcome, settings = self.outcome, self.settings
-        if outcome.finished:
-            return
         lengths = np.diff(examples.unit_offsets)
         batches = epoch_batches(lengths, repeats, settings, outcome.epoch)
         started, reported = time.monotonic() - outcome.seconds, outcome.seconds
@@ -119,6 +122,8 @@ class _Trainer:
             after = outcome.epoch + (outcome.batch + 1) / len(batches)
             middle = max(outcome.progress, (before + after) / 2 / settings.epochs)
             self._step(examples.take(batches[outcome.batch]), settings.rate_factor(middle))
+            if not outcome.steps:  # the first step compiles kernels, which says nothing of the pace
+                started = time.monotonic()
             outcome.steps, outcome.batch = outcome.steps + 1, outcome.batch + 1
             outcome.seconds = time.monotonic() - started
             time_used = outcome.seconds / (60 * settings.minutes) if settings.minutes else 0.0
@@ -136,8 +141,6 @@ class _Trainer:
                 self._save(checkpoint)
         if self.best_weights:
             self.network.load_state_dict(self.best_weights)
-        if checkpoint and checkpoint.exists and settings.checkpoint_share:
-            checkpoint.write({"weights": self.network.state_dict()}, asdict(outcome))
 
     def _step(self, batch: Examples, rate_factor: float) -> None:
         for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
@@ -179,13 +182,13 @@ class _Trainer:
         if checking and self.score_dev:
             scores = self.score_dev(self.network.eval())
             self.network.train()
-            best = not outcome.history or next(iter(scores.values())) >= next(iter(outcome.scores.values()))
-            gained = not outcome.history or next(iter(scores.values())) > next(iter(outcome.scores.values()))
+            gain = next(iter(scores.values())) - next(iter(outcome.scores.values()), -math.inf)
             outcome.history.append(scores | {"epoch": round(epochs, 2)})
-            if gained or (best and not settings.patience):
+            # Of equals, the later weights are the better trained; but a tie must use up patience.
+            if gain > 0 or (gain == 0 and not settings.patience):
                 outcome.best = len(outcome.history) - 1
                 self.best_weights = {name: value.clone() for name, value in self.network.state_dict().items()}
-            parts.append(f"dev {describe_scores(scores)}" + (" (best)" if gained else ""))
+            parts.append(f"dev {describe_scores(scores)}" + (" (best)" if gain > 0 else ""))
             if settings.patience and len(outcome.history) - 1 - outcome.best >= settings.patience:
                 outcome.finished = True
                 parts.append(f"stopping: no gain in {settings.patience} checks")

@@ -15,6 +15,7 @@ class TrainingSettings:
     learning_rate: float
     batch_sentences: int = 0
     batch_units: int = 0  # takes the place of `batch_sentences`
+    sort_batches: int = 0  # this many at a time are refilled with sentences of like length, for less padding
     weight_decay: float = 0.01
     beta2: float = 0.999  # AdamW's
     warmup: float = 0.1  # the share of training over which the learning rate rises
@@ -63,7 +64,12 @@ def epoch_batches(
     count = -(-total // (settings.batch_units or settings.batch_sentences))
     # Equal shares, so that the last batch is no noisy scrap.
     numbers = (np.cumsum(sizes, dtype=np.int64) - sizes) * count // total
-    return np.split(order, np.flatnonzero(np.diff(numbers)) + 1)
+    if settings.sort_batches:
+        by_length = np.lexsort((lengths[order], numbers // settings.sort_batches))
+        order, sizes = order[by_length], sizes[by_length]
+        numbers = (np.cumsum(sizes, dtype=np.int64) - sizes) * count // total
+    batches = np.split(order, np.flatnonzero(np.diff(numbers)) + 1)
+    return [batches[index] for index in random.permutation(len(batches))]
 
 
 def gold_repeats(lengths: NDArray[np.int32], is_gold: NDArray[np.bool_], share: float) -> NDArray[np.float64]:

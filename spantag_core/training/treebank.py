@@ -51,7 +51,5 @@ def _download(url: str, path: Path, expected: tuple[int, int]) -> None:
             )
     except (OSError, ValueError, HTTPException, SpantagError) as error:
         raise SpantagError(
-            redact(
-                f"cannot download {url} ({error}). Pass corpora with --train, or a mirror in {MIRROR_VARIABLE}."
-            )
+            redact(f"cannot download {url} ({error}). Pass --train, or a mirror in {MIRROR_VARIABLE}.")
         ) from None

@@ -9,7 +9,6 @@ import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from spantag_core.errors import SpantagError
 from spantag_core.models.encoders.encoder import MASK, N_SPECIAL, Encoder
@@ -33,7 +32,10 @@ class BiLstmEncoder(Encoder):
         self.keys = keys  # sorted
         self.vectors = nn.Embedding(N_SPECIAL + len(keys), input_width)
         self.dropout = nn.Dropout(0.1)
-        self.lstm = nn.LSTM(input_width, HIDDEN_WIDTH, batch_first=True, bidirectional=True)
+        # Two LSTMs, since a bidirectional one needs packed sequences, which are slow on a CPU.
+        self.forwards, self.backwards = (
+            nn.LSTM(input_width, HIDDEN_WIDTH, batch_first=True) for _ in range(2)
+        )
 
     @classmethod
     def from_units(cls, units: Units, vectors_url: str, n_criteria: int) -> Self:
@@ -63,8 +65,16 @@ class BiLstmEncoder(Encoder):
         return self.vectors(to_tensor(np.concatenate([np.arange(N_SPECIAL), rows]), self.kinds.device))
 
     def read(self, inputs: Tensor, lengths: NDArray[np.int64]) -> Tensor:
-        packed = pack_padded_sequence(self.dropout(inputs), torch.from_numpy(lengths), batch_first=True)
-        return pad_packed_sequence(self.lstm(packed)[0], batch_first=True)[0]
+        inputs = self.dropout(inputs)
+        count, length = inputs.shape[:2]
+        # Mirrors each sentence and leaves its padding after it, where it affects no state.
+        mirrored = (lengths[:, None] - 1 - np.arange(length)) % length + length * np.arange(count)[:, None]
+        order = to_tensor(mirrored.ravel(), inputs.device)
+
+        def mirror(values: Tensor) -> Tensor:
+            return values.flatten(0, 1).index_select(0, order).view(count, length, -1)
+
+        return torch.cat([self.forwards(inputs)[0], mirror(self.backwards(mirror(inputs))[0])], 2)
 
 
 def read_vectors(url: str) -> tuple[NDArray[np.int64], NDArray[np.float32]]:

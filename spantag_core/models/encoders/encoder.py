@@ -1,6 +1,6 @@
 """What the encoders share: one position per unit, read in batches of like length."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ N_SPECIAL = 4
 # Positions in a batch, and how many of them may be padding. A GPU loses more by a small batch.
 _BATCH_TOKENS = {"cpu": 2048, "cuda": 32768}
 _BATCH_PADDING = {"cpu": 48, "cuda": 1536}
-_GPU_TRAINING_PADDING = 8192
+_TRAINING_PADDING = {"cpu": 128, "cuda": 8192}
 
 
 class Encoded(NamedTuple):
@@ -51,7 +51,7 @@ class Encoder(nn.Module):
         raise NotImplementedError
 
     def read(self, inputs: Tensor, lengths: NDArray[np.int64]) -> Tensor:
-        """[batch, length, input_width] to [batch, length, width]. `lengths` [batch] do not increase."""
+        """[batch, length, input_width] to [batch, length, width]. `lengths` [batch] leave out padding."""
         raise NotImplementedError
 
     def files(self) -> dict[str, bytes]:
@@ -75,8 +75,8 @@ class Encoder(nn.Module):
         lengths = windows.lengths + 2
         first_positions = np.empty(len(lengths), np.int64)
         outputs, filled = [], 0
-        for batch in length_batches(lengths, self._batch_tokens(), self._batch_padding()):
-            columns = np.arange(lengths[batch[0]])
+        for batch in self.batches(lengths):
+            columns = np.arange(lengths[batch].max())
             at = np.minimum(windows.starts[batch, None] + columns - 1, len(rows) - 1)  # [batch, length]
             is_unit = (columns > 0) & (columns <= windows.lengths[batch, None])
             batch_rows = np.where(is_unit, rows[at], PADDING)
@@ -114,10 +114,10 @@ class Encoder(nn.Module):
     def _batch_tokens(self) -> int:
         return _BATCH_TOKENS[self.kinds.device.type] >> self.halvings
 
-    def _batch_padding(self) -> int:
-        if self.training and self.kinds.is_cuda:
-            return _GPU_TRAINING_PADDING
-        return _BATCH_PADDING[self.kinds.device.type]
+    def batches(self, lengths: NDArray[np.int64]) -> Iterator[NDArray[np.intp]]:
+        """Which windows to read together."""
+        limits = _TRAINING_PADDING if self.training else _BATCH_PADDING
+        return length_batches(lengths, self._batch_tokens(), limits[self.kinds.device.type])
 
     def shrink_batches(self) -> bool:
         if self._batch_tokens() <= self.window:

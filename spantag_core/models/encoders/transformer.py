@@ -119,8 +119,8 @@ class TransformerEncoder(Encoder):
 
     def read(self, inputs: Tensor, lengths: NDArray[np.int64]) -> Tensor:
         mask = None
-        if lengths[-1] < lengths[0]:
-            mask = to_tensor((np.arange(lengths[0]) < lengths[:, None]).astype(np.int64), inputs.device)
+        if lengths.min() < inputs.shape[1]:
+            mask = to_tensor((np.arange(inputs.shape[1]) < lengths[:, None]).astype(np.int64), inputs.device)
         return self.body(inputs_embeds=inputs, attention_mask=mask).last_hidden_state
 
     def depths(self) -> dict[str, int]:
