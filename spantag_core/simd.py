@@ -17,6 +17,7 @@ intrinsic: Any = extending.intrinsic  # its stubs count the typing context as an
 
 LANES = 16
 TILE_ROWS = 8
+BUCKET = 8  # int64 in a cache line
 
 _I8, _I16, _I32 = ir.IntType(8), ir.IntType(16), ir.IntType(32)
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_I32, LANES)
@@ -132,6 +133,21 @@ def first_equal_lane(_: Any, first: Any, second: Any) -> Any:
         return builder.zext(builder.cttz(bits, cgutils.false_bit), ir.IntType(64))
 
     return types.int64(Vector, Vector), build
+
+
+@intrinsic
+def search_bucket(_: Any, slots: Any, index: Any, key: Any, limit: Any) -> Any:
+    """Of the 8 int64 from `index` on, the one whose XOR with `key` is at most `limit`: that XOR, or 0."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        bucket = ir.VectorType(ir.IntType(64), BUCKET)
+        stored = _read(builder, _address(context, builder, slots, *values[:2]), bucket)
+        rests = builder.xor(stored, _repeat(builder, values[2], BUCKET))
+        differs = builder.icmp_signed(">", rests, _repeat(builder, values[3], BUCKET))
+        found = builder.select(differs, bucket(None), rests)
+        return _call(builder, f"llvm.vector.reduce.or.v{BUCKET}i64", bucket.element, found)
+
+    return types.int64(slots, types.intp, types.int64, types.int64), build
 
 
 @intrinsic

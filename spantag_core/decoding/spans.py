@@ -37,9 +37,9 @@ def sum_partitions(
 
     Also returns [n_units] factors whose product over a sentence is its partition function.
     """
-    boundaries, growth = np.zeros(len(links) + 1, np.float32), np.empty(len(links))
-    _forward_backward(weights, links, np.empty(MAX_SPAN_LENGTH), growth, boundaries)
-    return Posterior(weights, boundaries), growth
+    boundaries, growth = np.zeros(len(links) + MAX_SPAN_LENGTH, np.float32), np.empty(len(links))
+    _forward_backward(weights, links, np.empty(len(boundaries)), growth, boundaries)
+    return Posterior(weights, boundaries[MAX_SPAN_LENGTH - 1 :]), np.reciprocal(growth, out=growth)
 
 
 # In both kernels a forced span is a chain of one-unit steps, so it needs no score of its own length.
@@ -80,30 +80,34 @@ def _viterbi(
 def _forward_backward(
     weights: NDArray[np.float32],
     links: NDArray[np.uint8],
-    recent: NDArray[np.float64],
+    sums: NDArray[np.float64],
     growth: NDArray[np.float64],
     boundaries: NDArray[np.float32],
 ) -> None:
-    # recent[k] is the forward sum k units back, over the newest one. Forward, each weight becomes the
-    # probability of its span given a boundary at its end; backward, those are multiplied out.
+    # Forward, each weight becomes the probability of its span given a boundary at its end;
+    # backward, those are multiplied out. `sums` and `boundaries` are offset by 7 places.
     for unit in range(len(links)):
+        now = unit + MAX_SPAN_LENGTH - 1
         if links[unit] != FREE or unit == 0:
             for extra in range(MAX_SPAN_LENGTH):
-                recent[extra] = extra == 0
+                sums[np.uint64(now - extra)] = extra == 0
+        elif not 1e-100 < sums[now] < 1e100:
+            for extra in range(MAX_SPAN_LENGTH - 1, -1, -1):
+                sums[np.uint64(now - extra)] /= sums[now]
         total = 0.0
+        for extra in range(MAX_SPAN_LENGTH - 1, -1, -1):  # the newest last: the next step waits for it alone
+            total += sums[np.uint64(now - extra)] * weights[unit, extra]
+        scale = 1 / total
         for extra in range(MAX_SPAN_LENGTH):
-            total += recent[extra] * weights[unit, extra]
-        growth[unit], scale = total, 1 / total
-        for extra in range(MAX_SPAN_LENGTH - 1, 0, -1):
-            weights[unit, extra] *= recent[extra] * scale
-            recent[extra] = recent[extra - 1] * scale
-        weights[unit, 0] *= scale
-    boundaries[len(links)] = 1.0
+            weights[unit, extra] *= np.float32(sums[np.uint64(now - extra)] * scale)
+        growth[unit], sums[now + 1] = sums[now] * scale, total
+    boundaries[len(links) + MAX_SPAN_LENGTH - 1] = 1.0
     for unit in range(len(links) - 1, -1, -1):
-        ends_here = boundaries[unit + 1]
+        now = unit + MAX_SPAN_LENGTH - 1
+        ends_here = boundaries[np.uint64(now + 1)]
         for extra in range(MAX_SPAN_LENGTH):
-            weights[unit, extra] *= ends_here
-        for extra in range(min(MAX_SPAN_LENGTH, unit + 1)):
-            boundaries[np.uint64(unit - extra)] += weights[unit, extra]
-        if links[unit] != FREE:
-            boundaries[unit] = 1.0
+            probability = weights[np.uint64(unit), extra] * ends_here
+            weights[np.uint64(unit), extra] = probability
+            boundaries[np.uint64(now - extra)] += probability
+        if links[np.uint64(unit)] != FREE:
+            boundaries[np.uint64(now)] = 1.0

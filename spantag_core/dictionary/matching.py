@@ -4,110 +4,105 @@ Entries match whole folded units, so never inside a Latin word or a number. From
 entry whose two ends the model finds possible becomes a forced span.
 """
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from spantag_core.dictionary.entries import Entries
 from spantag_core.jit import helper, kernel
 from spantag_core.key_table import Slots, build_table, expect, find
 from spantag_core.text.scanning import mix
-from spantag_core.text.strings import slice_strings
 from spantag_core.text.units import CUT, JOIN, SENTENCE, SplitText, Units, split_units
 
 # An entry is passed over where a word boundary at its start or end is less likely than this. Fitted on dev.
 MIN_BOUNDARY_PROBABILITY = 0.02
 
-_HAS_LONGER = 1  # a table value is twice the entry's number (from 1; 0 for none), plus this flag
+# The tables hold every prefix of every entry. A value is these flags, then the entry's tag.
+_HAS_LONGER, _IS_ENTRY, _IS_BANNED, _HAS_RIVALS, _TAG_SHIFT = 1, 2, 4, 8, 4
 
 
 class Dictionary:
     def __init__(self, entries: Entries) -> None:
+        self.tags: list[str] = entries.tags.dictionary.to_pylist()
         split = split_units(entries.words)
         units, offsets = split.units, split.document_offsets
         prefixes = np.empty(len(units.keys), np.int64)
         _hash_prefixes(units.keys, units.spaced, offsets, prefixes)
-        numbers = np.flatnonzero(np.diff(offsets))  # an invisible entry can match nothing
-        firsts, lasts = offsets[numbers], offsets[numbers + 1] - 1
-        # Of entries that fold alike, the last counts, as in jieba; tags are told apart in `tags_of`.
-        distinct = pa.array(prefixes[lasts]).dictionary_encode()
-        groups, winners = distinct.indices.to_numpy(), np.empty(len(distinct.dictionary), np.int64)
-        winners[groups] = numbers
-        values = np.full(len(prefixes), _HAS_LONGER)
-        values[lasts] = 2 * (winners[groups] + 1)
+        visible = np.flatnonzero(np.diff(offsets))
+        firsts, lasts = offsets[visible], offsets[visible + 1] - 1
+        tags = entries.tags.indices.fill_null(-1).to_numpy()[visible] + 1
+        values = tags << _TAG_SHIFT | entries.banned[visible] * _IS_BANNED | _IS_ENTRY
 
+        # Entries that fold alike but differ in tag are rivals: the text's own spelling decides, else the last.
+        keys = prefixes[lasts]
+        winners = _last_alike(keys)
+        is_rival = np.isin(winners, winners[tags != tags[winners]])
+        spellings = np.empty(np.count_nonzero(is_rival), np.int64)
+        _hash_bytes(
+            units.utf8, units.byte_starts[firsts[is_rival]], units.byte_ends[lasts[is_rival]], spellings
+        )
+        self._spellings = build_table(spellings, values[is_rival][_last_alike(spellings)])
+
+        prefix_values = np.full(len(prefixes), _HAS_LONGER)
+        prefix_values[lasts] = values[winners] | is_rival * _HAS_RIVALS
+        self._all = build_table(prefixes, prefix_values)
         # The model never looks across a sentence end, so an entry that holds one ("Yahoo!奇摩") is forced.
         sentences = np.cumsum(units.links == SENTENCE)
-        is_forced = entries.forced[numbers] | (sentences[lasts] > sentences[firsts])
+        is_forced = entries.forced[visible] | (sentences[lasts] > sentences[firsts])
         in_forced = np.repeat(is_forced, lasts + 1 - firsts)
-        forced_values = values.copy()
-        forced_values[lasts] = 2 * (numbers + 1)
-        self._forced = self._forced_table(prefixes, forced_values, in_forced, lasts[is_forced])
-        self._slots = build_table(prefixes, values)
-        self._banned = np.append(False, entries.banned)
-
-        self.tags: list[str] = entries.tags.dictionary.to_pylist()
-        self._tag_of = np.append(np.int32(0), entries.tags.indices.fill_null(-1).to_numpy() + 1)
-        disputed = np.zeros(len(winners), np.bool_)
-        disputed[groups[self._tag_of[numbers + 1] != self._tag_of[winners[groups] + 1]]] = True
-        rivals = numbers[disputed[groups]][::-1]
-        self._is_rival = np.zeros(len(self._tag_of), np.bool_)
-        self._is_rival[rivals + 1] = True
-        self._rival_words, self._rival_tags = entries.words.take(rivals.copy()), self._tag_of[rivals + 1]
-
-    @staticmethod
-    def _forced_table(
-        prefixes: NDArray[np.int64],
-        values: NDArray[np.int64],
-        chosen: NDArray[np.bool_],
-        lasts: NDArray[np.int32],
-    ) -> Slots | None:
-        if not len(lasts):
-            return None
-        _, latest = np.unique(prefixes[lasts[::-1]], return_index=True)
-        chosen[lasts] = False
-        chosen[lasts[::-1][latest]] = True
-        return build_table(prefixes[chosen], values[chosen])
+        self._forced = build_table(prefixes[in_forced], prefix_values[in_forced]) if is_forced.any() else None
 
     def apply_forced(self, split: SplitText) -> NDArray[np.int32]:
-        """Ties the forced entries together in the links. Returns [n_units] the entry that starts at each."""
-        found = np.zeros(len(split.starts), np.int32)
+        """Ties the forced entries together in the links. Returns [n_units] the match that starts at each."""
+        matches = np.zeros(len(split.starts), np.int32)
         if self._forced is not None:
-            self._match(
-                self._forced, split.units, split.document_offsets, np.ones(len(found) + 1, np.float32), found
-            )
-        return found
+            anywhere = np.ones(len(matches) + 1, np.float32)
+            _match(self._forced, split.units, split.document_offsets, anywhere, matches)
+        return matches
 
-    def apply(self, units: Units, boundaries: NDArray[np.float32], found: NDArray[np.int32]) -> None:
+    def apply(self, units: Units, boundaries: NDArray[np.float32], matches: NDArray[np.int32]) -> None:
         """The same for the other entries, given the model's probability of a boundary before each unit."""
-        self._match(self._slots, units, units.sentence_offsets(), boundaries, found)
-
-    def _match(
-        self,
-        slots: Slots,
-        units: Units,
-        offsets: NDArray[np.int32],
-        boundaries: NDArray[np.float32],
-        found: NDArray[np.int32],
-    ) -> None:
-        text = (units.keys, units.spaced, units.byte_starts, units.byte_ends)
-        _match(slots, self._banned, *text, offsets, boundaries, MIN_BOUNDARY_PROBABILITY, units.links, found)
+        _match(self._all, units, units.sentence_offsets(), boundaries, matches)
 
     def tags_of(
-        self, entries: NDArray[np.int32], units: Units, bounds: NDArray[np.int32]
+        self, matches: NDArray[np.int32], units: Units, bounds: NDArray[np.int32]
     ) -> NDArray[np.int32]:
-        """[n_words] 1 + the index into `tags`, or 0. Where entries fold alike, spelling decides."""
-        tags = self._tag_of.take(entries)
-        if len(self._rival_tags) and len(words := self._is_rival.take(entries).nonzero()[0]):
-            spelled = slice_strings(
-                units.utf8, units.byte_starts[bounds[words]], units.byte_ends[bounds[words + 1] - 1]
-            )
-            exact = pc.index_in(spelled, self._rival_words).fill_null(-1).to_numpy()
-            tags[words[exact >= 0]] = self._rival_tags[exact[exact >= 0]]
-        return tags
+        """[n_words] 1 + the index into `tags`, or 0, from each word's match."""
+        words = (matches & _HAS_RIVALS != 0).nonzero()[0]
+        spellings = np.empty(len(words), np.int64)
+        starts, ends = (
+            units.byte_starts.take(bounds.take(words)),
+            units.byte_ends.take(bounds.take(words + 1) - 1),
+        )
+        _hash_bytes(units.utf8, starts, ends, spellings)
+        _prefer_exact(self._spellings, spellings, words, matches)
+        return matches >> _TAG_SHIFT
+
+
+def _last_alike(keys: NDArray[np.int64]) -> NDArray[np.int64]:
+    """For each key, the last place that holds it."""
+    groups, last = pa.array(keys).dictionary_encode().indices.to_numpy(), np.zeros(len(keys), np.int64)
+    np.maximum.at(last, groups, np.arange(len(keys)))
+    return last[groups]
+
+
+def _match(
+    slots: Slots,
+    units: Units,
+    offsets: NDArray[np.int32],
+    boundaries: NDArray[np.float32],
+    matches: NDArray[np.int32],
+) -> None:
+    """No match crosses one of `offsets`, a line break, a control character or an earlier match."""
+    is_free = (matches == 0) & (units.links != JOIN)
+    continues = np.zeros(len(matches) + 1, np.bool_)  # a match may go on into this unit
+    continues[1:-1] = is_free[1:] & (units.spaced[1:] | (units.byte_starts[1:] == units.byte_ends[:-1]))
+    continues[offsets] = False
+    starts = (is_free & (boundaries[:-1] >= MIN_BOUNDARY_PROBABILITY)).nonzero()[0]
+    longest = np.zeros(len(matches), np.int64)
+    text = (units.keys, units.spaced, continues)
+    _find_longest(slots, *text, boundaries, MIN_BOUNDARY_PROBABILITY, starts, np.empty_like(starts), longest)
+    _tie(longest, (longest != 0).nonzero()[0], boundaries, units.links, matches)
 
 
 @helper
@@ -122,59 +117,93 @@ def _hash_prefixes(
     for entry in range(len(offsets) - 1):
         prefix = np.int64(0)
         for unit in range(offsets[entry], offsets[entry + 1]):
-            out[unit] = prefix = _extend(prefix, keys[unit], spaced[unit])
+            out[unit] = prefix = _extend(prefix, keys[unit], spaced[unit] and prefix != 0)
 
 
 @kernel
-def _match(
+def _hash_bytes(
+    utf8: NDArray[np.uint8], starts: NDArray[np.int32], ends: NDArray[np.int32], out: NDArray[np.int64]
+) -> None:
+    for row in range(len(starts)):
+        state = np.int64(0)
+        for at in range(starts[row], ends[row]):
+            state = mix(state, np.int64(utf8[np.uint64(at)]))
+        out[row] = state
+
+
+@kernel
+def _prefer_exact(
+    slots: Slots, spellings: NDArray[np.int64], words: NDArray[np.int64], matches: NDArray[np.int32]
+) -> None:
+    for row in range(len(words)):
+        matches[words[row]] = find(slots, spellings[row]) or matches[words[row]]
+
+
+@kernel
+def _find_longest(
     slots: Slots,
-    banned: NDArray[np.bool_],
     keys: NDArray[np.int64],
     spaced: NDArray[np.bool_],
-    byte_starts: NDArray[np.int32],
-    byte_ends: NDArray[np.int32],
-    offsets: NDArray[np.int32],
+    continues: NDArray[np.bool_],
     boundaries: NDArray[np.float32],
     threshold: float,
-    links: NDArray[np.uint8],
-    found: NDArray[np.int32],
+    starts: NDArray[np.int64],
+    prefixes: NDArray[np.int64],
+    longest: NDArray[np.int64],
 ) -> None:
-    """No match crosses one of `offsets`, a line break, a control character or an earlier match."""
-    count, fetched = len(keys), 0
-    for segment in range(len(offsets) - 1):
-        start: Any = np.int64(offsets[segment])
-        stop = offsets[segment + 1]
-        while start < stop:
-            while fetched < min(start + 8, count - 2):  # the pair and the triple at places soon to come
-                pair = mix(mix(np.int64(0), keys[fetched]), keys[fetched + 1])
-                expect(slots, pair)
-                expect(slots, mix(pair, keys[fetched + 2]))
-                fetched += 1
-            entry, end = 0, start + 1
-            prefix, unit = np.int64(0), start
-            while boundaries[start] >= threshold and unit < stop and not found[unit] and links[unit] != JOIN:
-                if unit > start and byte_starts[unit] != byte_ends[unit - 1] and not spaced[unit]:
-                    break
-                prefix = _extend(prefix, keys[unit], unit > start and spaced[unit])
-                value = find(slots, prefix)
-                unit += 1
-                # Nearly any character can be an entry, and must not break up an unknown name.
-                likelihood = min(boundaries[start], boundaries[unit])
-                if value >> 1 and likelihood >= (threshold if unit > start + 1 else 0.5):
-                    entry, end = value >> 1, unit
-                if not value & _HAS_LONGER:
-                    break
-            if banned[entry] and end > start + 1:
-                weakest = start + 1
-                for inside in range(start + 2, end):
-                    weakest = inside if boundaries[inside] > boundaries[weakest] else weakest
-                links[weakest] = max(links[weakest], CUT)
-                end = weakest
-            elif entry:
-                found[start] = entry
-                links[start] = max(links[start], CUT)
-                for inside in range(start + 1, end):
-                    links[inside] = JOIN
-                if end < count:
-                    links[end] = max(links[end], CUT)
-            start = end
+    """Sets `longest` at each of `starts` to its best entry's length, times 2**32, plus its value.
+
+    All starts advance one unit at a time, without branches, so that their cache misses overlap.
+    """
+    active, length = len(starts), 0
+    while active:
+        for row in range(active):
+            unit = np.uint64(starts[row] + length)
+            prefixes[row] = _extend(prefixes[row] if length else 0, keys[unit], spaced[unit] & (length > 0))
+        length += 1
+        # Nearly any character can be an entry, and must not break up an unknown name.
+        needed, kept = threshold if length > 1 else 0.5, 0
+        for row in range(active):
+            expect(slots, prefixes[np.uint64(min(row + 24, active - 1))])
+            start, end, value = (
+                np.uint64(starts[row]),
+                np.uint64(starts[row] + length),
+                find(slots, prefixes[row]),
+            )
+            fits = (value & _IS_ENTRY != 0) & (boundaries[start] >= needed) & (boundaries[end] >= needed)
+            longest[start] = max(longest[start], (length << 32 | value) * fits)
+            starts[np.uint64(kept)], prefixes[np.uint64(kept)] = start, prefixes[row]
+            kept += value & _HAS_LONGER & continues[end]
+        active = kept
+
+
+@kernel
+def _tie(
+    longest: NDArray[np.int64],
+    starts: NDArray[np.int64],
+    boundaries: NDArray[np.float32],
+    links: NDArray[np.uint8],
+    matches: NDArray[np.int32],
+) -> None:
+    end = 0
+    for start in starts:
+        if start < end:
+            continue
+        end = start + (longest[start] >> 32)
+        if longest[start] & _IS_BANNED:
+            weakest = start + 1
+            for inside in range(start + 2, end):
+                weakest = inside if boundaries[inside] > boundaries[weakest] else weakest
+            if weakest < end:
+                links[weakest], end = max(links[weakest], CUT), weakest
+            continue
+        matches[start] = longest[start] & 0xFFFFFFFF
+        opening = max(links[start], CUT)
+        # Unconditional writes for the usual lengths: a loop's exit would be mispredicted for most words.
+        links[np.uint64(min(start + 1, end - 1))] = links[np.uint64(end - 1)] = JOIN
+        if end - start > 3:
+            for inside in range(start + 2, end - 1):
+                links[inside] = JOIN
+        links[start] = opening
+        if end < len(links):
+            links[end] = max(links[end], CUT)

@@ -70,4 +70,4 @@ def _find_rows(
         rows[first] = find(unit_slots, keys[first])
         for at in range(first + 1, first + ORDERS):
             expect(ngram_slots, keys[min(at + _LOOK_AHEAD, len(keys) - 1)])
-            rows[at] = find(ngram_slots, keys[at]) if keys[at] else 0
+            rows[at] = find(ngram_slots, keys[at])  # no slot holds the key 0 with a value

@@ -1,0 +1,95 @@
+"""What a large real dictionary costs, and what it does to the words of UD GSDSimp dev.
+
+    python benchmarks/dictionary.py DATA
+
+The list is jieba's own dictionary, filled up to 500,000 entries from the SIGHAN 2005 word lists.
+"""
+
+import argparse
+import math
+import tempfile
+import time
+from importlib.resources import files
+from pathlib import Path
+
+import pyarrow as pa
+
+from spantag_core import Tagger
+from spantag_core.corpora import read_corpus
+from spantag_core.dictionary import matching
+from spantag_core.evaluation import score
+
+SIZE = 500_000
+
+
+def spans(table: pa.Table) -> list[list[tuple[int, int]]]:
+    return [list(zip(row["starts"], row["ends"], strict=True)) for row in table.to_pylist()]
+
+
+def wrecked(gold: pa.Table, predicted: pa.Table) -> int:
+    """Words that straddle a gold boundary and cut into a gold word: wrong under any word standard."""
+    count = 0
+    for truth, words in zip(spans(gold), spans(predicted), strict=True):
+        cuts = {at for span in truth for at in span}
+        count += sum(
+            not {start, end} <= cuts and any(start < at < end for at in cuts) for start, end in words
+        )
+    return count
+
+
+def missed_words(gold: pa.Table, predicted: pa.Table) -> set[str]:
+    """What a user would list: the words of two characters or more that the model gets wrong."""
+    rows = zip(gold["text"].to_pylist(), spans(gold), spans(predicted), strict=True)
+    return {
+        text[start:end]
+        for text, truth, words in rows
+        for start, end in set(truth) - set(words)
+        if end - start > 1
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    gold = parser.parse_args().data / "gold"
+    lines = {
+        line.split()[0]: line
+        for line in (files("jieba") / "dict.txt").read_text(encoding="utf-8").splitlines()
+    }
+    for corpus in ("msr", "pku", "cityu", "as"):
+        for word in (gold / corpus / "training_words.txt").read_text(encoding="utf-8").split():
+            lines.setdefault(word, word)
+    dev, plain = read_corpus(gold / "ud_gsdsimp/dev.conllu"), Tagger.load()
+    baseline = plain.tag(dev["text"])
+
+    with tempfile.TemporaryDirectory() as scratch:
+        large, small = Path(scratch, "large.txt"), Path(scratch, "small.txt")
+        large.write_text("\n".join(list(lines.values())[:SIZE]), encoding="utf-8")
+        small.write_text("\n".join(missed_words(dev, baseline)), encoding="utf-8")
+        corrected = Tagger.load(dictionary=small)
+        start = time.perf_counter()
+        listed = Tagger.load(dictionary=large)
+        print(f"{min(SIZE, len(lines)):,} entries and the model load in {time.perf_counter() - start:.2f} s")
+
+    texts = read_corpus(gold / "sxu/train.txt")["text"]
+    best = [math.inf, math.inf]
+    for _ in range(7):
+        for index, tagger in enumerate((plain, listed)):
+            start = time.perf_counter()
+            tagger.tag(texts)
+            best[index] = min(best[index], time.perf_counter() - start)
+    print(f"they cost {1 - best[0] / best[1]:.0%} of the speed\n")
+
+    print(
+        "| Threshold | Large list: wrecked words | Words F1 | List of missed words: words F1 |\n|---|--:|--:|--:|"
+    )
+    f1 = score(dev, baseline).word.f1
+    print(f"| no dictionary | {wrecked(dev, baseline)} | {f1:.2f} | {f1:.2f} |")
+    for matching.MIN_BOUNDARY_PROBABILITY in (0.0, 0.001, 0.005, 0.02, 0.1, 0.5):
+        words, fixed = listed.tag(dev["text"]), score(dev, corrected.tag(dev["text"])).word.f1
+        cells = f"{wrecked(dev, words)} | {score(dev, words).word.f1:.2f} | {fixed:.2f}"
+        print(f"| {matching.MIN_BOUNDARY_PROBABILITY:g} | {cells} |")
+
+
+if __name__ == "__main__":
+    main()
