@@ -29,7 +29,7 @@ IN_PROGRESS = "_in_progress"
 
 _OUR_NAME = re.compile(r"(part-\d{6,}-[0-9a-f]{12})\.(?:parquet|jsonl)")
 # An upload to these appears whole or not at all. Any other store gets a temporary name and a rename.
-_OBJECT_STORES = {"s3", "gs", "gcs", "abfs", "az"}
+_OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "abfs", "az"}
 
 
 def part_name(number: int, shard_key: str) -> str:
@@ -63,6 +63,7 @@ class Folder:
         self.name = redact(url)
         self.retry_seconds = retry_seconds
         self._root = root.rstrip("/")
+        self._is_object_store = url.partition("://")[0] in _OBJECT_STORES
 
     def path(self, name: str) -> str:
         return f"{self._root}/{name}"
@@ -105,9 +106,9 @@ class Folder:
         self.retry("write", name, write_bytes)
 
     @contextmanager
-    def publishing(self, name: str) -> Iterator[Path]:
+    def publishing(self, name: str, draft_name: str | None = None) -> Iterator[Path]:
         """A local path to write, which becomes `name` in one step if the block ends without an error."""
-        draft_name = f"{IN_PROGRESS}/{uuid.uuid4().hex}.tmp"
+        draft_name = draft_name or f"{IN_PROGRESS}/{uuid.uuid4().hex}.tmp"
         with ExitStack() as cleanup:
             if self.is_local:
                 draft = Path(self.path(draft_name))
@@ -121,8 +122,7 @@ class Folder:
                 self.retry("write", name, lambda: self._upload(draft, draft_name, name))
 
     def _upload(self, draft: Path, draft_name: str, name: str) -> None:
-        protocol = self.store.protocol
-        if _OBJECT_STORES.intersection([protocol] if isinstance(protocol, str) else protocol):
+        if self._is_object_store:
             self.store.put_file(str(draft), self.path(name))
             return
         for path in (self.path(draft_name), self.path(name)):
@@ -137,24 +137,26 @@ class Folder:
 
         self.retry("remove", name, remove_file)
 
+    def list_tree(self, name: str) -> tuple[str, ...]:
+        paths = self.retry("list", name, lambda: self.store.find(self.path(name)))
+        return tuple(path.removeprefix(self.path("")) for path in paths if not path.endswith("/"))
+
     def remove_tree(self, name: str) -> None:
         # Not `rm(recursive=True)`, which takes brackets in a folder's name for a glob.
-        def remove_all() -> None:
-            self.store.invalidate_cache()
-            for parent, _, files in reversed(list(self.store.walk(self.path(name)))):
-                for file in filter(None, files):
-                    with suppress(FileNotFoundError):
-                        self.store.rm_file(f"{parent}/{file}")
-                with suppress(OSError):  # object stores have no folders
+        self.map(self.remove, self.list_tree(name))
+        if not self._is_object_store:
+            with suppress(OSError):
+                for parent, _, _ in reversed([*self.store.walk(self.path(name))]):
                     self.store.rmdir(parent)
-
-        self.retry("remove", name, remove_all)
 
     def keep_only(self, parts: set[str]) -> None:
         """Remove every part of ours that is not among `parts`."""
         names = [rows_file(part) for part in our_parts(self.list()) - parts]
         self.map(self.remove, names)
         self.map(self.remove, [rejected_file(part) for part in our_parts(self.list(REJECTED)) - parts])
+        if self.is_local:
+            with suppress(OSError):  # unless it is empty
+                Path(self.path(REJECTED)).rmdir()
 
     def map(self, function: Callable[[T], U], items: Iterable[T], threads: int = 16) -> tuple[U, ...]:
         """Many small requests to the store at once."""

@@ -117,7 +117,7 @@ class _Update:
             and SUCCESS in self._names
             and (old.inputs, old.parts) == (self.manifest.inputs, self.manifest.parts)
             and self._kept == self._finished
-            and not self._folder.list(IN_PROGRESS)
+            and not self._folder.list_tree(IN_PROGRESS)
             and find_failure(self._folder, old, self._job.max_rejected) is None
         )
 

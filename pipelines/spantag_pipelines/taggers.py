@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 
 from spantag_core.errors import SpantagError
-from spantag_core.models.loading import choose_device
 from spantag_core.models.store import locate_model, model_fingerprint, read_config
 from spantag_core.storage import read_text, redact
 from spantag_pipelines.gpu_sharing import SharedGpus, Tag
@@ -74,11 +73,14 @@ def _dictionary_hash(url: str | None) -> str | None:
 
 def find_gpus(device: str) -> list[str]:
     """The GPUs of this machine that `device` stands for."""
-    device = choose_device(device)
-    if device != "cuda":
-        return [] if device == "cpu" else [device]
+    if device == "cpu":
+        return []
     import torch
 
+    from spantag_core.models.loading import choose_device
+
+    if (device := choose_device(device)) != "cuda":
+        return [] if device == "cpu" else [device]
     return [f"cuda:{index}" for index in range(torch.cuda.device_count())]
 
 
