@@ -59,9 +59,9 @@ NOISY_SHARE = 0.1
 PREDICTOR_UNITS = 1_000_000
 FORMS = ("code", "paper")
 
-# Epochs and units in a batch, where they are not the recipe's.
+# Epochs and units in a batch (of like lengths), where they are not the recipe's.
 SCHEDULES = {
-    "bert": {"ud": (8, 2000), "msr": (4, 4000), "sxu": (3, 4000), "pku": (2, 5000), "all": (2, 6000)},
+    "bert": {"ud": (10, 2500), "msr": (5, 4000), "sxu": (4, 5000), "pku": (3, 6000), "all": (3, 8000)},
     "bilstm": {"msr": (10, 8000), "sxu": (6, 8000), "pku": (4, 12000), "all": (4, 16000)},
 }
 # ZX is small enough to try more than one setting; the table takes the one that is best on dev.
@@ -108,7 +108,7 @@ class Job:
     def recipe(self, options: Options) -> Recipe:
         changes = ["tags=none"]
         if schedule := SCHEDULES[self.encoder].get(self.corpus):
-            changes += [f"epochs={schedule[0]}", f"batch_units={schedule[1]}"]
+            changes += [f"epochs={schedule[0]}", f"batch_units={schedule[1]}", "sort_batches=12"]
         if self.encoder == "bert":
             changes.append(f"model.encoder={json.dumps(options.encoder)}")
         changes.append(f"minimum_risk.epochs={1 if self.corpus == 'all' else 2}")
@@ -325,7 +325,7 @@ def table(folders: list[Path]) -> str:
 @click.option("--output", type=Path, default="smp-results", show_default=True)
 @click.option("--encoder", default="google-bert/bert-base-chinese", show_default=True)
 @click.option("--device", default="auto", show_default=True)
-@click.option("--workers", default=9, show_default=True, help="Processes that share the device.")
+@click.option("--workers", default=10, show_default=True, help="Processes that share the device.")
 @click.option("--only", multiple=True, metavar="GLOB", help="Jobs, named like bilstm-noisy-ud.")
 @click.option("--rows", default=0, help="Read only this many rows of each corpus, for a trial.")
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Changes both recipes.")

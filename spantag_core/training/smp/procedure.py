@@ -49,7 +49,7 @@ def train_predictor(
     torch.manual_seed(plan.predictor_loop.seed if plan.predictor_loop else 0)
     predictor = MaskedPredictor.build(plan.predictor, examples.units).to(device)
     if plan.predictor_loop:
-        fit(predictor, examples, plan.predictor_loop, checkpoint=checkpoint, device=device)
+        fit(predictor, examples, plan.predictor_loop, checkpoint=checkpoint, keep_result=True, device=device)
     return predictor
 
 
@@ -86,6 +86,7 @@ def _minimise_risk(run: Run, plan: Plan, examples: Examples, loop: TrainingSetti
         score_dev=run.score_dev,
         objective=objective,
         checkpoint=run.checkpoint(name),
+        keep_result=True,
         device=run.device,
     ).scores
     kept = all(after[key] >= before[key] for key in before)
