@@ -33,10 +33,15 @@ class Plan:
         encoder = segmenter.settings.get("encoder", BILSTM)
         own = {key: value for key, value in tables["predictor"].items() if key not in _LOOP_KEYS}
         loop = {key: value for key, value in tables["predictor"].items() if key in _LOOP_KEYS}
+        source = {"encoder": "" if encoder == BILSTM else encoder}
+        predictor = parse_settings(PredictorSettings, source | own, "predictor")
+        # The segmenter's schedule suits neither kind of predictor.
+        if predictor.encoder and predictor.pretrained:
+            loop = {"epochs": 1, "learning_rate": 5e-5} | loop
+        else:
+            loop = {"epochs": 10, "learning_rate": 0.128 / predictor.width} | loop
         return cls(
-            parse_settings(
-                PredictorSettings, {"encoder": "" if encoder == BILSTM else encoder} | own, "predictor"
-            ),
+            predictor,
             parse_settings(RiskSettings, tables["risk"], "risk"),
             _loop(recipe, loop, "predictor"),
             _loop(recipe, tables["minimum_risk"], "minimum_risk"),

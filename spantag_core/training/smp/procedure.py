@@ -101,7 +101,7 @@ def _window_costs(run: Run, plan: Plan, examples: Examples, sample: Examples, na
     """The sample's, from a predictor that learns all the examples. A resumed run reads them back."""
     digest = hashlib.sha256(repr((plan.predictor, plan.predictor_loop)).encode())
     for array in (examples.bounds, sample.units.keys):
-        digest.update(np.ascontiguousarray(array))
+        digest.update(array.tobytes())
     saved = Checkpoint(run.checkpoint(f"{name}-windows"), digest.hexdigest(), share=0, expected_bytes=0)
     if saved.exists:
         return WindowCosts(**{form: values.numpy() for form, values in saved.read()[0]["costs"].items()})
