@@ -83,6 +83,15 @@ def open_binary(url: Location) -> BinaryIO:
     return stream
 
 
+def read_bytes(url: Location) -> bytes:
+    """A whole file in one request."""
+    if "://" not in os.fspath(url):
+        with open_binary(url) as stream:
+            return stream.read()
+    store, path = filesystem(url)
+    return store.cat_file(path)
+
+
 def detect_compression(head: bytes) -> str | None:
     """`gzip`, `bz2`, `xz` or `zstd`, from a file's first ten bytes."""
     match = _SIGNATURE.match(head)
@@ -177,8 +186,7 @@ def read_text(url: Location, encoding: str | None = None) -> str:
     """A whole file, plain or compressed, as `decode_text` gives it. Split it with `.split("\\n")`."""
     name = redact(url)
     try:
-        with open_binary(url) as stream:
-            data = stream.read()
+        data = read_bytes(url)
         if compression := detect_compression(data):
             data = decompress(io.BytesIO(data), compression).read()
     except FileNotFoundError:

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spantag_core.storage import HEAD_BYTES, open_binary
+from spantag_core.storage import open_binary
 from spantag_pipelines.reading import delimited, jsonl, parquet
 from spantag_pipelines.reading.blocks import Block, line_blocks, whole_block
 from spantag_pipelines.reading.files import InputFile
@@ -29,7 +29,7 @@ from spantag_pipelines.reading.records import (
     without_line_ends,
 )
 from spantag_pipelines.reading.shards import STORE_THREADS, Piece, Shard
-from spantag_pipelines.reading.source import Source, printable
+from spantag_pipelines.reading.source import Source, is_small_and_remote, printable
 
 # How far a shard reads back to learn the line number of a rejected record.
 _MAX_LINE_COUNT_BYTES = 64 << 20
@@ -119,7 +119,7 @@ def read_runs(
 
 def _open_ahead(pieces: Sequence[Piece], options: ReadOptions) -> Iterator[Source]:
     """Each piece's file. Small remote files are fetched side by side, as their cost is all waiting."""
-    if not any("://" in piece.file.url and piece.file.size < HEAD_BYTES for piece in pieces[1:]):
+    if not any(is_small_and_remote(piece.file) for piece in pieces[1:]):
         yield from (Source(piece.file, options) for piece in pieces)
         return
     with ThreadPoolExecutor(STORE_THREADS) as pool:

@@ -1,12 +1,13 @@
 """One open input file: its format, and its content as UTF-8 whatever the compression and encoding."""
 
 import codecs
+import io
 import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 from types import TracebackType
-from typing import Self
+from typing import BinaryIO, Self
 
 from spantag_core import storage
 from spantag_core.errors import SpantagError
@@ -55,13 +56,26 @@ def format_by_name(name: str) -> str | None:
     return _FORMAT_BY_SUFFIX.get(name.rpartition(".")[2])
 
 
+def is_small_and_remote(file: InputFile) -> bool:
+    return "://" in file.url and 0 < file.size <= BATCH_BYTES
+
+
+def _open(file: InputFile) -> BinaryIO:
+    # Opening a remote file costs a request before the one that reads it.
+    return (
+        io.BytesIO(storage.read_bytes(file.url))
+        if is_small_and_remote(file)
+        else storage.open_binary(file.url)
+    )
+
+
 class Source:
     """Positions count bytes of what `chunks` gives, which for a plain UTF-8 file is the file itself."""
 
     def __init__(self, file: InputFile, options: ReadOptions) -> None:
         self.file = file
         try:
-            self.stream = storage.open_binary(file.url)
+            self.stream = _open(file)
         except (FileNotFoundError, PermissionError) as error:
             raise SpantagError(f"{file.name}: cannot be opened: {storage.redact(str(error))}") from None
         try:

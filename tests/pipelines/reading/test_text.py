@@ -152,7 +152,7 @@ def test_archive_damaged_from_its_start(read, save, suffix, format):
 
 @pytest.mark.parametrize("name", ["a.txt.bz2", "a.parquet"])
 def test_a_failing_store_is_not_taken_for_damage(read, tmp_path, monkeypatch, name):
-    url, lines = f"memory://{tmp_path.name}/{name}", many_lines(20_000)
+    url, lines = f"memory://{tmp_path.name}/{name}", many_lines(150_000)
     with fsspec.open(url, "wb") as file:
         if name == "a.parquet":
             pq.write_table(pa.table({"text": lines}), file)
