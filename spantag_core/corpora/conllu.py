@@ -17,8 +17,9 @@ def looks_like_conllu(lines: pa.Array) -> bool:
     first = pc.index(pc.match_substring_regex(lines, r"^\s*[^#\s]"), True).as_py()
     if first < 0:
         return False
-    fields = lines[first].as_py().split("\t")
-    return fields[_ID].split("-")[0] == "1" and (len(fields) == _FIELDS or "_" in fields[2:])
+    line = lines[first].as_py()
+    fields = line.split() or [""]
+    return fields[_ID].split("-")[0] == "1" and (line.count("\t") == _FIELDS - 1 or fields.count("_") > 1)
 
 
 def parse_conllu(lines: pa.Array, name: str) -> tuple[pa.Table, NDArray[np.integer]]:
@@ -27,7 +28,7 @@ def parse_conllu(lines: pa.Array, name: str) -> tuple[pa.Table, NDArray[np.integ
     blank = _flags(pc.equal(lines, ""))
     numbers = np.flatnonzero(~blank & ~_flags(pc.starts_with(lines, "#")))
     fields = pc.split_pattern(lines.take(numbers), "\t")
-    sentences = np.cumsum(blank)[numbers]
+    sentences = np.cumsum(blank, dtype=np.int64)[numbers]
     numbers += 1
 
     def refuse(bad: NDArray[np.bool_], cause: str) -> None:

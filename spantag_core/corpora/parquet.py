@@ -33,11 +33,12 @@ def row_groups(url: storage.Location, columns: Sequence[str]) -> Iterator[pa.Tab
     filesystem, path = storage.filesystem(url)
     parts = [path]
     if filesystem.isdir(path):
-        parts = sorted(
-            part
-            for part in filesystem.ls(path, detail=False)
-            if re.fullmatch(r"(?i)[^_.].*\.parquet", PurePosixPath(part).name)
-        )
+        files = {PurePosixPath(file).name: file for file in filesystem.ls(path, detail=False)}
+        if "_manifest.json" in files and "_SUCCESS" not in files:
+            raise SpantagError(
+                f"{storage.redact(url)} is not complete; repeat its `spantag run` to finish it"
+            )
+        parts = [files[name] for name in sorted(files) if re.fullmatch(r"(?i)[^_.].*\.parquet", name)]
     if not parts:
         raise SpantagError(f"{storage.redact(url)}: the folder holds no .parquet file; name a file in it")
     for part in parts:

@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from spantag_core.corpora.table import corpus_table, row_offsets
 from spantag_core.errors import SpantagError
+from spantag_core.tag_set import UNIVERSAL_TAGS
 
-UPOS_TAGS = "ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X"
 # Beside the slash: the Chinese Treebank's underscore, Stanford's hash and Moses's bar.
 _TAG_SEPARATORS = "/_#|"
 _SAMPLE_WORDS = 2000
-_LABELLED_WORD = r"^\s*(\d+\t)?[^\x00-\x7f]+([ \t]+[!-~]+)+\s*$"
+_LABELLED_WORD = r"^\s*(\d+\t)?[^\x00-\x7f]+([ \t]+[!-~]+)*[ \t]+[A-Za-z_][!-~]*\s*$"
 
 
 def parse_spaced(lines: pa.Array, name: str) -> tuple[pa.Table, NDArray[np.integer]]:
@@ -38,7 +38,7 @@ def parse_spaced(lines: pa.Array, name: str) -> tuple[pa.Table, NDArray[np.integ
             f"but found {tokens[bad].as_py()[:40]!r}"
         )
     words, tags = parts.field("word"), parts.field("tag")
-    if pc.is_in(tags, pa.array(UPOS_TAGS.split())).true_count >= 0.9 * len(tags):
+    if pc.is_in(tags, pa.array(sorted(UNIVERSAL_TAGS))).true_count >= 0.9 * len(tags):
         return corpus_table(words, offsets, upos=tags), numbers[offsets[:-1]]
     return corpus_table(words, offsets, xpos=tags), numbers[offsets[:-1]]
 
@@ -67,6 +67,10 @@ def _tag_separator(tokens: pa.Array) -> str | None:
     sample = tokens.take(np.arange(0, len(tokens), len(tokens) // _SAMPLE_WORDS + 1))
     for separator in _TAG_SEPARATORS:
         tagged = pc.match_substring_regex(sample, f".[{separator}][!-.:-~][!-.0-~]*$")
-        if 2 * tagged.true_count > len(sample):
+        # A file that is tagged only in part must be refused, not read as words with slashes in them.
+        chinese = pc.match_substring_regex(sample, rf"\p{{Han}}[{separator}][A-Za-z]+$").true_count
+        if 2 * tagged.true_count > len(sample) or 0 < chinese >= min(
+            len(sample) / 2, max(5, len(sample) / 5)
+        ):
             return separator
     return None

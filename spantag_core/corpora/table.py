@@ -11,7 +11,7 @@ CORPUS_SCHEMA = pa.schema(
     [("text", pa.string()), ("starts", OFFSETS), ("ends", OFFSETS), ("upos", TAGS), ("xpos", TAGS)]
 )
 
-_LETTER = r"[\p{Latin}\p{Greek}\p{Cyrillic}]"
+_LETTER = r"[^\P{L}\p{Han}]|[\x{300}-\x{36f}]"  # with the accents of decomposed text
 _DIGIT = r"\p{Nd}"
 
 

@@ -79,10 +79,11 @@ def word_errors(alignment: Alignment) -> Record:
     """An error runs from one boundary that both sides have to the next."""
     sides = {"gold": alignment.gold, "predicted": alignment.predicted}
     wrong = {"gold": ~alignment.gold_hits(), "predicted": ~alignment.predicted_hits()}
-    shared = np.intersect1d(*(sides[name].starts[wrong[name]] for name in sides), assume_unique=True)
+    starts = {name: side.starts[wrong[name]] for name, side in sides.items()}
+    shared = np.intersect1d(starts["gold"], starts["predicted"], assume_unique=True)
     counts, cuts = {}, {}
     for name, side in sides.items():
-        errors = np.searchsorted(shared, side.starts[wrong[name]], side="right")
+        errors = np.searchsorted(shared, starts[name], side="right")
         counts[name] = np.bincount(errors, minlength=len(shared) + 1)
         offsets = np.append(0, np.cumsum(counts[name])).astype(np.int32)
         words = pa.ListArray.from_arrays(offsets, side.words.filter(wrong[name]))

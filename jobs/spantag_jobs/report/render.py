@@ -36,9 +36,7 @@ def evaluation_report(metrics: Record, views: list[Record]) -> tuple[dict[str, s
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     lines = [tables.scores(metrics["results"]).as_text(), ""]
-    lines += [
-        f"{corpus['name']}: {note}" for corpus in corpora for note in verdict.foreign_tags(corpus["results"])
-    ]
+    lines += [f"{corpus['name']}: {note}" for corpus in corpora for note in verdict.doubts(corpus["results"])]
     lines += [f"{headline}.", *(f"  {text}" for text in failed)]
     return pages, "\n".join(lines)
 

@@ -9,13 +9,14 @@ from spantag_core.evaluation.breakdown import Record
 from spantag_core.evaluation.scores import Alignment
 from spantag_core.evaluation.segmentation import Segmentation
 
-# Together these keep a report small enough to send by mail.
-MAX_WORDS = 250_000  # over all corpora and systems
+MAX_CHARACTERS = 600_000  # over all corpora and systems: keeps a report small enough to send by mail
 _PIECE_WORDS = 150  # a longer row is shown in pieces
 
 
 def sentence_views(corpora: Mapping[str, Mapping[str, Alignment]]) -> list[Record]:
-    return [_view(systems, MAX_WORDS // len(corpora) // (1 + len(systems))) for systems in corpora.values()]
+    return [
+        _view(systems, MAX_CHARACTERS // len(corpora) // (1 + len(systems))) for systems in corpora.values()
+    ]
 
 
 def _view(systems: Mapping[str, Alignment], budget: int) -> Record:
@@ -28,8 +29,8 @@ def _view(systems: Mapping[str, Alignment], budget: int) -> Record:
     for alignment in alignments:
         for layer in alignment.layers:
             wrong |= ~alignment.gold_hits(layer)
-    chosen = _sample(np.diff(firsts, append=len(rows)), np.logical_or.reduceat(wrong, firsts), budget)
     bounds = np.append(gold.starts[firsts], len(gold.characters))
+    chosen = _sample(np.diff(bounds), np.logical_or.reduceat(wrong, firsts), budget)
     spans = np.column_stack([bounds[chosen], bounds[chosen + 1]])
     chosen_rows = rows[firsts[chosen]]
     return {

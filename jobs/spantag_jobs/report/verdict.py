@@ -7,6 +7,7 @@ from spantag_core.evaluation.breakdown import Record
 LAYER_NAMES = {"word": "Word", "upos": "UPOS", "xpos": "XPOS"}
 _FOREIGN_TAGS = 10  # per cent of gold words
 _FEW_SENTENCES = 100
+_LONG_WORDS = 6  # characters on average; Chinese has fewer than 2
 
 
 def p_value(value: float) -> str:
@@ -21,7 +22,7 @@ def headline(metrics: Record) -> str:
         return f"Failed: {failed} of {total}" if failed else f"Passed: {len(checks)} of {total}"
     corpora = list(dict.fromkeys(result["corpus"] for result in results))
     if len(results) == 1:
-        return f"{results[0]['system']} scores {results[0]['word_f1']:.2f} word F1"
+        return f"Word F1 of {results[0]['system']}: {results[0]['word_f1']:.2f}"
     if not metrics["comparisons"]:
         scores = [result["word_f1"] for result in results]
         return f"Word F1 runs from {min(scores):.2f} to {max(scores):.2f} on {len(corpora)} corpora"
@@ -30,7 +31,7 @@ def headline(metrics: Record) -> str:
         return "No system segments significantly better than all others"
     leader = max(leaders, key=leaders.count)
     where = f" on {leaders.count(leader)} of {len(corpora)} corpora" if len(corpora) > 1 else ""
-    return f"{leader} segments best{where}"
+    return f"Best segmentation{where}: {leader}"
 
 
 def _clear_leader(comparisons: Sequence[Record], corpus: str) -> str | None:
@@ -64,18 +65,22 @@ def finding(results: Sequence[Record], comparisons: Sequence[Record]) -> str:
     )
 
 
-def foreign_tags(results: Sequence[Record]) -> list[str]:
-    return [
+def doubts(results: Sequence[Record]) -> list[str]:
+    """Signs that the figures do not measure what the user meant."""
+    notes = [
         f"{result['system']} never uses the {LAYER_NAMES[layer]} tags of {details['unused_gold_tags']:.0f}% "
         f"of the gold words. If it has another tag set, its {LAYER_NAMES[layer]} figures mean little."
         for result in results
         for layer, details in result["tags"].items()
         if details["unused_gold_tags"] > _FOREIGN_TAGS
     ]
+    if (length := results[0]["characters"] / results[0]["gold_words"]) > _LONG_WORDS:
+        notes.append(f"Gold words have {length:.0f} characters on average. Is the gold segmented?")
+    return notes
 
 
 def cautions(results: Sequence[Record]) -> list[str]:
-    notes = foreign_tags(results)
+    notes = doubts(results)
     if results[0]["sentences"] < _FEW_SENTENCES:
         notes.append(f"With fewer than {_FEW_SENTENCES} sentences, intervals and p-values are rough.")
     return notes

@@ -1,0 +1,272 @@
+import json
+import shutil
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+from click.testing import CliRunner
+from playwright.sync_api import sync_playwright
+from udtools import udeval
+
+from spantag_core import SpantagError, Tagger
+from spantag_core.corpora import read_corpus
+from spantag_core.evaluation import score
+from spantag_jobs.evaluate import main
+from spantag_jobs.report import sentences
+from spantag_pipelines.run import Job, run
+
+FILES = {
+    "gold.txt": "我们/PRON 喜欢/VERB 音乐/NOUN\n他/PRON 研究/VERB 生命/NOUN\n𠮷田/PROPN 好/ADJ\n",
+    "good.txt": "我们/PRON 喜欢/VERB 音乐/VERB\n他/PRON 研究/VERB 生命/NOUN\n𠮷田/PROPN 好/ADJ\n",
+    "poor.txt": "我们 喜欢 音乐\n他 研究生 命\n𠮷田 好\n",
+    "other.txt": "今天 下雨\n",
+    "words.txt": "我们\n喜欢\n音乐\n他\n研究\n好\n",
+}
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, content in FILES.items():
+        Path(name).write_text(content, encoding="utf-8")
+
+
+def evaluate(*arguments, status=0, output="out"):
+    """The metrics, or the message of a refusal."""
+    words = [word for part in arguments for word in (part.split() if isinstance(part, str) else [str(part)])]
+    result = CliRunner().invoke(main, [*words, "--output", output], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return json.loads(Path(output, "metrics.json").read_bytes()) if status in (0, 3) else result.output
+
+
+def column(metrics, key):
+    return [result[key] for result in metrics["results"]]
+
+
+def test_systems_in_the_order_given():
+    metrics = evaluate(
+        "gold.txt --predictions poor.txt --model default --predictions mine=good.txt --train words.txt"
+    )
+    assert sorted(path.name for path in Path("out").iterdir()) == ["metrics.json", "report.html", "report.md"]
+    assert column(metrics, "system") == ["poor.txt", "default", "mine"]
+    poor, model, good = metrics["results"]
+    assert (poor["word_f1"], poor["upos_f1"], poor["oov_recall"]) == (75, None, 50)
+    assert (good["word_f1"], good["upos_f1"], good["xpos_f1"]) == (100, 87.5, None)
+    gold = read_corpus("gold.txt")
+    assert model["upos_f1"] == score(gold, Tagger.load().tag(gold["text"])).upos.f1
+    assert min(model[key] for key in ("model_megabytes", "sentences_per_second", "calibration_error")) > 0
+    assert len(metrics["comparisons"]) == 4
+
+
+def test_built_in_model_is_the_default():
+    assert column(evaluate("gold.txt other.txt"), "system") == ["default", "default"]
+
+
+def test_predictions_find_their_corpus():
+    metrics = evaluate(
+        "a=gold.txt b=other.txt --predictions x=other.txt --predictions x=poor.txt --train b=words.txt"
+    )
+    assert column(metrics, "corpus") == ["a", "b"]
+    assert column(metrics, "word_f1") == [75, 100]
+    assert column(metrics, "oov_rate") == [None, 100]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("gold.txt --predictions other.txt", "other.txt against gold.txt: the texts differ"),
+        ("other.txt gold.txt --predictions words.txt", "words.txt against gold.txt"),
+        ("gold.txt other.txt --predictions poor.txt", "no predictions have the text of other.txt"),
+        ("gold.txt --predictions x=poor.txt --predictions x=good.txt", "two systems"),
+        ("gold.txt gold.txt", "two corpora"),
+        ("missing.txt", "missing.txt: no such file"),
+        ("gold.txt --train pku=words.txt", "no such corpus"),
+        ("gold.txt --criterion pku", "no criterion 'pku'"),
+        ("gold.txt --check jieba", "no such system"),
+        ("--predictions poor.txt", "name a gold corpus"),
+        ("gold.txt --baseline out/metrics.json", "would be replaced"),
+    ],
+)
+def test_refusals(arguments, message):
+    assert message in evaluate(arguments, status=1)
+    assert not Path("out").exists()
+
+
+def test_floors_set_the_exit_status():
+    both = "gold.txt --predictions good.txt --predictions poor.txt"
+    evaluate(both, "--fail-under word_f1=75")
+    metrics = evaluate(both, "--fail-under word_f1=96", status=3)
+    assert [check["passed"] for check in metrics["checks"]] == [True, False]
+    assert Path("out/report.md").read_text(encoding="utf-8").startswith("# Failed: 1 of 2 checks")
+    evaluate(both, "--fail-under word_f1=96 --check good.txt")
+    evaluate(both, "--fail-under oov_recall=1", status=3)
+
+
+def test_baseline_sets_the_exit_status():
+    evaluate("gold.txt --predictions good.txt", output="before")
+    shutil.copy("gold.txt", "moved.txt")
+    baseline = "--baseline before/metrics.json"
+    evaluate("moved.txt --predictions good.txt", baseline)
+    evaluate("good.txt --predictions good.txt", baseline, status=3)  # other gold
+    metrics = evaluate("gold.txt --predictions poor.txt --max-drop 25", baseline, status=3)
+    assert [(c["measure"], c["passed"]) for c in metrics["checks"]] == [("word_f1", True), ("upos_f1", False)]
+    metrics = evaluate("gold.txt --predictions poor.txt --max-drop 24", baseline, status=3)
+    assert not metrics["checks"][0]["passed"]
+
+
+@pytest.fixture(scope="module")
+def run_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    lines = [json.dumps({"text": text}) for text in ("我们喜欢音乐", "他研究生命", "", "𠮷田好")]
+    (folder / "in.jsonl").write_text("\n".join([*lines, "{<b>broken"]) + "\n")
+    run(
+        Job(inputs=(str(folder / "in.jsonl"),), output=str(folder / "parts"), confidence=True), progress=False
+    )
+    return folder / "parts"
+
+
+def test_run_output_as_a_system_and_as_gold(run_folder):
+    stored, live = evaluate("gold.txt --model default --predictions", run_folder)["results"]
+    for key in ("word_f1", "upos_f1", "calibration_error"):
+        assert stored[key] == pytest.approx(live[key])
+    assert column(evaluate(run_folder, "--model default"), "xpos_f1") == [100]
+
+
+def test_run_output_alone(run_folder):
+    (found,) = evaluate(run_folder)["corpora"]
+    words = [word for row in pq.read_table(run_folder)["words"].to_pylist() for word in row]
+    assert (found["documents"], found["characters"], found["words"]) == (4, 14, len(words))
+    assert found["top_words"] == dict.fromkeys(words, 1)
+    assert [(cause["count"], cause["first"]["line"]) for cause in found["rejected"]] == [(1, 5)]
+    assert evaluate("--predictions", run_folder)["corpora"] == [found]
+    assert "need a gold corpus" in evaluate(run_folder, "--fail-under word_f1=96", status=1)
+    assert "one table" in evaluate(run_folder, output=str(run_folder / "report"), status=1)
+
+
+def test_unfinished_run_is_refused(run_folder):
+    shutil.copytree(run_folder, "unfinished", ignore=shutil.ignore_patterns("_SUCCESS"))
+    assert "not complete" in evaluate("unfinished", status=1)
+    with pytest.raises(SpantagError, match="not complete"):
+        read_corpus("unfinished")
+
+
+def test_doubtful_gold_is_pointed_out():
+    Path("raw.txt").write_text("今天我们在学校学习中文。\n", encoding="utf-8")
+    Path("pku.txt").write_text("我们/r 喜欢/v 音乐/n\n", encoding="utf-8")
+    evaluate("raw.txt pku.txt")
+    report = Path("out/report.md").read_text(encoding="utf-8")
+    assert report.count("Is the gold segmented?") == report.count("another tag set") == 1
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def open_report(browser):
+    """The page must load nothing, and raise no error or dialog."""
+    page, events = browser.new_page(offline=True), []
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda happened: events.append(happened))
+    page.on("request", lambda request: request.is_navigation_request() or events.append(request))
+
+    def open_report():
+        page.goto(Path("out/report.html").resolve().as_uri())
+        return page
+
+    yield open_report
+    page.close()
+    assert events == []
+
+
+def test_page_filters_sentences(open_report):
+    evaluate("gold.txt other.txt --predictions good.txt --predictions poor.txt --predictions other.txt")
+    page = open_report()
+    assert "good.txt scores 100.00 word F1" in page.inner_text("section:first-of-type")
+    assert page.locator(".matrix td.right").count() == 5
+
+    def shown(selector):
+        return page.locator(f"#list {selector}").evaluate_all("all => all.map(e => e.firstChild.data)")
+
+    assert page.inner_text("#count") == "2 of 3 sentences"
+    assert (shown(".cut"), shown(".missed"), shown(".mistagged")) == (
+        ["研究生", "命"],
+        ["研究", "生命"],
+        ["音乐"],
+    )
+    for show, first_word in {"tags": "我们", "cuts": "他", "disagree": "他"}.items():
+        page.select_option("#show", show)
+        assert (page.inner_text("#count"), shown(".word")[0]) == ("1 of 3 sentences", first_word)
+    page.select_option("#show", "all")
+    page.select_option("#system", "poor.txt")
+    page.fill("#find", "田好")
+    assert shown(".word") == ["𠮷田", "好"] * 2
+    page.fill("#find", "")
+    page.select_option("#corpus", "other.txt")
+    assert shown(".word") == ["今天", "下雨"] * 2
+
+
+def test_page_samples_a_large_corpus(open_report, monkeypatch):
+    monkeypatch.setattr(sentences, "MAX_CHARACTERS", 100)
+    Path("gold.txt").write_text("甲 乙\n" * 200, encoding="utf-8")
+    Path("poor.txt").write_text("甲 乙\n" * 178 + "甲乙\n" * 22, encoding="utf-8")
+    evaluate("gold.txt --predictions poor.txt")
+    page = open_report()
+    assert page.inner_text("#count").startswith("22 of 25 sentences, a sample of all 200")
+    page.click("#more")
+    assert page.locator(".sentence").count() == 22
+
+
+def test_corpus_text_stays_text(open_report):
+    markup = ["</script><script>alert(1)</script>", "<!--<script>", "{{7*7}}", "[a](b)|`c`", '"><b>&amp;']
+    Path("gold.txt").write_text(" ".join(f"{word}/<i> 字/n" for word in markup), encoding="utf-8")
+    Path("poor.txt").write_text(" ".join(f"{word}字/<u>" for word in markup), encoding="utf-8")
+    evaluate("<s>=gold.txt --predictions <em>=poor.txt --predictions gold.txt --model default")
+    page = open_report()
+    missed = page.locator("#list .missed").evaluate_all("all => all.map(e => e.firstChild.data)")
+    assert missed[::2] == markup
+    assert page.locator("i, u, s, em").count() == 0
+    assert page.locator("script").count() == 2
+    assert page.locator(".reliability circle").count() > 0
+    markdown = Path("out/report.md").read_text(encoding="utf-8")
+    assert "<s" not in markdown
+    assert r"\[a\](b)\|\`c\` 字" in markdown
+
+
+def test_corpus_page(open_report, run_folder):
+    evaluate(run_folder)
+    page = open_report()
+    assert page.inner_text("h1").startswith("4 documents")
+    assert "line 5" in page.inner_text("main")
+
+
+@pytest.mark.parametrize("extension", ["utf8", "txt"])
+def test_official_sighan_figures(data_dir, extension):
+    folder = data_dir / "gold"
+    (result,) = evaluate(
+        folder / f"as_distributed/pku_test_gold.{extension}",
+        *("--predictions", folder / "as_distributed/pku_maxmatch.txt"),
+        *("--train", folder / "pku/training_words.txt"),
+    )["results"]
+    assert (result["gold_words"], result["predicted_words"]) == (104_372, 112_281)
+    keys = ("word_recall", "word_precision", "word_f1", "oov_rate", "oov_recall", "iv_recall")
+    assert [round(result[key], 1) for key in keys] == [90.7, 84.3, 87.4, 5.8, 6.9, 95.8]
+
+
+def test_conll_2018_figures_on_gsd(data_dir):
+    gold = data_dir / "gold/ud_gsd/test.conllu"
+    with Path("predicted.conllu").open("w", encoding="utf-8") as file:
+        for row in Tagger.load().tag(read_corpus(gold)["text"]).to_pylist():
+            for n, (word, upos, xpos) in enumerate(zip(row["words"], row["upos"], row["xpos"], strict=True)):
+                print(n + 1, word, "_", upos, xpos, "_", min(n, 1), "dep", "_", "_", sep="\t", file=file)
+            print(file=file)
+    official = udeval.evaluate(*(udeval.load_conllu_file(str(path)) for path in (gold, "predicted.conllu")))
+    for result in evaluate(gold, "--model default --predictions predicted.conllu")["results"]:
+        ours = [result[f"{layer}_f1"] for layer in ("word", "upos", "xpos")]
+        assert ours == pytest.approx(
+            [100 * official[name].f1 for name in ("Words", "UPOS", "XPOS")], abs=1e-9
+        )
