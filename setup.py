@@ -45,6 +45,7 @@ setup(
         "s3": ["s3fs"],
         "gcs": ["gcsfs"],
         "test": [
+            "bm25s",
             "duckdb",
             "hypothesis",
             "mypy",
@@ -52,9 +53,10 @@ setup(
             "pytest",
             "regex",
             "ruff",
+            "sentencepiece",
             "udtools",
         ],
-        "benchmarks": ["jieba", "ltp_extension", "matplotlib", "psutil", "rjieba"],
+        "benchmarks": ["bm25s", "jieba", "ltp_extension", "matplotlib", "psutil", "rjieba"],
     },
     entry_points={"console_scripts": ["spantag = spantag_jobs.cli:main"]},
 )
