@@ -23,7 +23,7 @@ OWN = "GSD (the model's)"
 CORPORA = {  # folder: text, word standard
     "ud_gsdsimp": ("Wikipedia, simplified", OWN),
     "ud_gsd": ("Wikipedia, traditional", OWN),
-    "ud_gsd_v2.4": ("as ud_gsd, older tags", OWN),
+    "ud_gsd_v2.4": ("ud_gsd, older release", OWN),
     "ud_cfl": ("learners' essays", "other: UD CFL"),
     "ud_beginner": ("grammar examples", "other: UD Beginner"),
     "ud_patentchar": ("patent claims", "other: UD PatentChar"),
@@ -48,7 +48,7 @@ def score_all(data: Path, model: str, scratch: Path, output: Path | None) -> Rec
     systems, seen = [("model", f"spantag={model}")], set()
     for name, path in tests.items():
         predictions = "\n".join(" ".join(jieba.cut(text)) for text in read_corpus(path)["text"].to_pylist())
-        # A file is scored on every corpus with its text, and two releases of GSD share theirs.
+        # A file is scored on every corpus with its text, so a text needs only one.
         if (text := "".join(predictions.split())) not in seen:
             seen.add(text)
             (scratch / name).write_text(predictions, encoding="utf-8")

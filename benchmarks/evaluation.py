@@ -48,10 +48,10 @@ def main() -> None:
             options = ("--predictions", predicted, "--train", gold / "pku/training_words.txt")
             report(f"{1.04 * times:.1f}M words, space-separated", scratch, pku, *options)
 
-            treebank = repeated(gold / "ud_gsd/train.conllu", 11 * times, scratch)
+            treebank = repeated(gold / "ud_gsd/test.conllu", 84 * times, scratch)
             options = ("--predictions", treebank, "--train", gold / "ud_gsd/train.conllu")
             report(
-                f"{1.08 * times:.1f}M words, CoNLL-U with both tag layers, against itself",
+                f"{1.01 * times:.1f}M words, CoNLL-U with both tag layers, against itself",
                 scratch,
                 treebank,
                 *options,

@@ -5,16 +5,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from spantag_core.corpora.table import corpus_table, row_offsets
+from spantag_core.corpora.table import corpus_table, matches, row_offsets
 from spantag_core.errors import SpantagError
 
 _ID, _FORM, _UPOS, _XPOS, _MISC = 0, 1, 3, 4, 9
 _FIELDS = 10
+_HEAD_LINES = 10_000
 
 
 def looks_like_conllu(lines: pa.Array) -> bool:
     """True if the first line that is no comment is a numbered row of fields."""
-    first = pc.index(pc.match_substring_regex(lines, r"^\s*[^#\s]"), True).as_py()
+    first = pc.index(pc.match_substring_regex(lines[:_HEAD_LINES], r"^\s*[^#\s]"), True).as_py()
     if first < 0:
         return False
     line = lines[first].as_py()
@@ -27,7 +28,8 @@ def parse_conllu(lines: pa.Array, name: str) -> tuple[pa.Table, NDArray[np.integ
     lines = pc.utf8_trim_whitespace(lines)
     blank = _flags(pc.equal(lines, ""))
     numbers = np.flatnonzero(~blank & ~_flags(pc.starts_with(lines, "#")))
-    fields = pc.split_pattern(lines.take(numbers), "\t")
+    lines = lines.take(numbers)
+    fields = pc.split_pattern(lines, "\t")
     sentences = np.cumsum(blank, dtype=np.int64)[numbers]
     numbers += 1
 
@@ -37,9 +39,11 @@ def parse_conllu(lines: pa.Array, name: str) -> tuple[pa.Table, NDArray[np.integ
 
     refuse(fields.value_lengths().to_numpy() != _FIELDS, "a CoNLL-U word has 10 fields parted by tabs")
     ids, forms, upos, xpos, misc = (
-        pc.utf8_trim_whitespace(pc.list_element(fields, field)) for field in (_ID, _FORM, _UPOS, _XPOS, _MISC)
+        pc.utf8_trim_whitespace(fields.values.take(np.arange(field, len(fields.values), _FIELDS)))
+        for field in (_ID, _FORM, _UPOS, _XPOS, _MISC)
     )
-    refuse(~_flags(pc.match_substring_regex(ids, r"^\d{1,9}([-.]\d{1,9})?$")), "ID is not a number")
+    del lines, fields
+    refuse(~matches(ids, r"^\d{1,9}([-.]\d{1,9})?$"), "ID is not a number")
     refuse(_flags(pc.equal(forms, "")), "FORM is empty")
 
     is_word = _flags(pc.ascii_is_decimal(ids))
@@ -50,7 +54,7 @@ def parse_conllu(lines: pa.Array, name: str) -> tuple[pa.Table, NDArray[np.integ
     )
     refuse(misnumbered, "IDs must count 1, 2, 3, ..., with a blank line between sentences and none inside")
 
-    spaced = ~_flags(pc.match_substring_regex(misc, r"(?i)(^|\|)SpaceAfter=No($|\|)"))
+    spaced = ~matches(misc, r"(?i)(^|\|)SpaceAfter=No($|\|)")
     # Without one SpaceAfter=No the file says nothing of spacing, and a space after every word
     # would give the gold boundaries away.
     knows_spacing = not spaced.all()

@@ -2,6 +2,7 @@
 
 from pathlib import PurePosixPath
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -10,6 +11,8 @@ from spantag_core.corpora import parquet
 from spantag_core.corpora.conllu import looks_like_conllu, parse_conllu
 from spantag_core.corpora.spaced import parse_spaced
 from spantag_core.errors import SpantagError
+
+MAX_TEXT_BYTES = 2_000_000_000  # an Arrow string array has 32-bit offsets
 
 
 def read_corpus(url: storage.Location, encoding: str | None = None, *, details: bool = False) -> pa.Table:
@@ -30,12 +33,16 @@ def read_corpus(url: storage.Location, encoding: str | None = None, *, details: 
 
 
 def read_lines(url: storage.Location, encoding: str | None = None) -> pa.Array:
+    name = storage.redact(url)
     # Files joined with `cat` keep their byte order marks, which belong to no word.
-    text = storage.read_text(url, encoding).replace("\ufeff", "")
-    if "\0" in text.rstrip("\0"):
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise SpantagError(f"{storage.redact(url)}, line {line}: a NUL byte; this is not a text file")
-    return pa.array(text.rstrip("\0\x1a").split("\n"), pa.string())
+    data = storage.read_text(url, encoding).replace("\ufeff", "").rstrip("\0\x1a").encode()
+    if len(data) > MAX_TEXT_BYTES:
+        raise SpantagError(f"{name}: over {MAX_TEXT_BYTES:,} bytes of text; split it into several files")
+    if (position := data.find(0)) >= 0:
+        line = data.count(b"\n", 0, position) + 1
+        raise SpantagError(f"{name}, line {line}: a NUL byte; this is not a text file")
+    bounds = pa.py_buffer(np.array([0, len(data)], np.int32))
+    return pc.split_pattern(pa.StringArray.from_buffers(1, bounds, pa.py_buffer(data)), "\n").values
 
 
 def parse_corpus(lines: pa.Array, name: str) -> pa.Table:

@@ -21,17 +21,19 @@ def spaces_between_runs(words: pa.Array) -> NDArray[np.bool_]:
     Real text has a space there and no system could find the boundary without one. A space
     anywhere else would give a gold boundary away.
     """
-    first = pc.utf8_slice_codeunits(words, 0, 1).dictionary_encode()
-    last = pc.utf8_slice_codeunits(words, -1).dictionary_encode()
+    first = pc.utf8_slice_codeunits(words, 0, 1)
+    last = pc.utf8_slice_codeunits(words, -1)
     spaced = np.zeros(len(words), bool)
     for pattern in (_LETTER, _DIGIT):
-        spaced[:-1] |= _matches(last, pattern)[:-1] & _matches(first, pattern)[1:]
+        spaced[:-1] |= matches(last, pattern)[:-1] & matches(first, pattern)[1:]
     return spaced
 
 
-def _matches(characters: pa.DictionaryArray, pattern: str) -> NDArray[np.bool_]:
-    distinct = pc.match_substring_regex(characters.dictionary, pattern)
-    return distinct.to_numpy(zero_copy_only=False)[characters.indices.to_numpy()]
+def matches(strings: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    """Quick where few strings are distinct."""
+    coded = strings.dictionary_encode()
+    distinct = pc.match_substring_regex(coded.dictionary, pattern)
+    return distinct.to_numpy(zero_copy_only=False)[coded.indices.to_numpy()]
 
 
 def corpus_table(

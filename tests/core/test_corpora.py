@@ -153,6 +153,12 @@ def test_malformed_text(read, content, message):
         read(content)
 
 
+def test_text_past_the_limit(read, monkeypatch):
+    monkeypatch.setattr("spantag_core.corpora.read.MAX_TEXT_BYTES", 10)
+    with pytest.raises(SpantagError, match="over 10 bytes"):
+        read(SENTENCES)
+
+
 def test_parquet_folder(read, tmp_path):
     corpus = read("我/r 走/v\n你/r 来/v\n他/r 去/v\n")
     corpus = corpus.append_column("sentence_ends", pa.array([[2]] * 3, pa.list_(pa.int32())))
