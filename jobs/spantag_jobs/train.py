@@ -111,7 +111,7 @@ def main(
         raise click.UsageError("--teacher needs --unlabelled, the text for it to label")
     if unlabelled and not (teacher or chosen.procedure):
         raise click.UsageError("--unlabelled needs --teacher, or the smp recipe")
-    _show_progress()
+    _show_progress(ctx)
 
     from spantag_core.models.loading import choose_device
     from spantag_core.training.data import Corpus
@@ -124,7 +124,11 @@ def main(
     gold_corpora, dev_corpora, labelled_corpora = (
         [Corpus.read(url) for url in urls] for urls in (gold, dev, labelled)
     )
-    folder = OutputFolder(output, overwrite)
+    sizes = [
+        [(corpus.name, corpus.criterion, corpus.n_words) for corpus in corpora]
+        for corpora in (gold_corpora, dev_corpora, labelled_corpora)
+    ]
+    folder = OutputFolder(output, overwrite, redact(repr((chosen, sizes, unlabelled, teacher, text_field))))
     if not (gold or labelled or unlabelled):
         gold_corpora = [download_treebank("train")]
         dev_corpora = dev_corpora or [download_treebank("dev")]
@@ -165,10 +169,11 @@ def load_recipe(recipe: str, overrides: list[str]) -> "Recipe":
     return Recipe.parse(read_text(built_in.get(recipe, recipe)), redact(recipe), overrides)
 
 
-def _show_progress() -> None:
-    log = logging.getLogger("spantag_core.training")
-    log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
+def _show_progress(ctx: click.Context) -> None:
+    log, handler = logging.getLogger("spantag_core.training"), logging.StreamHandler(sys.stderr)
+    log.addHandler(handler)
     log.setLevel(logging.INFO)
+    ctx.call_on_close(lambda: log.removeHandler(handler))
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from spantag_core.models.config import ModelConfig
 from spantag_core.models.store import WEIGHTS_FILE
 from spantag_core.text.units import Units
 from spantag_core.training.examples import Examples
-from spantag_core.training.labels import NO_LABEL
+from spantag_core.training.labels import NO_LABEL, agreeing_labels
 
 
 class Network(nn.Module):
@@ -115,14 +115,26 @@ class Network(nn.Module):
 
     def label_loss(self, states: Tensor, examples: Examples, smoothing: float = 0.0) -> Tensor:
         """Cross-entropy over the gold words that have a label; a mean per such word."""
+        scores = self.label_scores(states, examples.units, examples.bounds)
+        return self.label_cross_entropy(scores, examples.labels, smoothing)
+
+    def label_cross_entropy(
+        self, scores: Tensor, targets: NDArray[np.int32], smoothing: float = 0.0
+    ) -> Tensor:
+        """`scores` is [n_words, n_labels or more]. A partial target takes any label that agrees."""
+        scores = scores.float()
         total = functional.cross_entropy(
-            self.label_scores(states, examples.units, examples.bounds).float(),
-            self.tensor(examples.labels).long(),
+            scores,
+            self.tensor(np.maximum(targets, NO_LABEL)).long(),
             ignore_index=NO_LABEL,
             reduction="sum",
             label_smoothing=smoothing,
         )
-        return total / max(1, int(np.count_nonzero(examples.labels != NO_LABEL)))
+        if len(partial := np.flatnonzero(targets < NO_LABEL)):
+            right = self.tensor(agreeing_labels(targets[partial], self.config.labels))
+            chances = scores[self.tensor(partial)].log_softmax(1)[:, : right.shape[1]]
+            total = total - chances.masked_fill(~right, -torch.inf).logsumexp(1).sum()
+        return total / max(1, int(np.count_nonzero(targets != NO_LABEL)))
 
     def parameter_groups(self, learning_rate: float, weight_decay: float) -> list[dict[str, Any]]:
         """AdamW's groups. Biases and normalisation weights do not decay."""
@@ -157,7 +169,7 @@ class Network(nn.Module):
 
 def to_tensor(array: NDArray[Any], device: torch.device) -> Tensor:
     """Does not wait for the GPU's queued work."""
-    return torch.from_numpy(np.require(array, requirements="CW")).to(device, non_blocking=True)
+    return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(device, non_blocking=True)
 
 
 def to_array(scores: Tensor) -> NDArray[np.float32]:

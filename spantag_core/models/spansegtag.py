@@ -22,7 +22,6 @@ from spantag_core.models.network import to_array, to_tensor
 from spantag_core.models.span_products import span_products
 from spantag_core.text.units import SENTENCE, Units
 from spantag_core.training.examples import Examples
-from spantag_core.training.labels import NO_LABEL
 
 MAX_CANDIDATE_LENGTH = 7
 _WORDS_AT_ONCE = 4096  # the tag scorer holds [n_words, n_labels, head_width + 1]
@@ -132,12 +131,7 @@ class SpanSegTagNetwork(EncodedNetwork):
             return loss
         bounds = self._lattice(scores).best_bounds(examples.units.links)
         targets = tag_targets(examples, bounds, non_word=len(self.config.labels))
-        return loss + functional.cross_entropy(
-            self._tag_scores(states, examples.units, bounds).float(),
-            self.tensor(targets).long(),
-            ignore_index=NO_LABEL,
-            reduction="sum",
-        ) / max(1, int(np.count_nonzero(targets != NO_LABEL)))
+        return loss + self.label_cross_entropy(self._tag_scores(states, examples.units, bounds), targets)
 
 
 def tag_targets(examples: Examples, bounds: NDArray[np.int32], non_word: int) -> NDArray[np.int32]:

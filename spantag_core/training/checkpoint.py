@@ -57,15 +57,12 @@ class Checkpoint:
             tensors = load(self._store.cat_file(self._path))
             described = json.loads(tensors.pop(_DESCRIPTION).numpy().tobytes())
         except (SafetensorError, KeyError, ValueError) as error:
-            raise SpantagError(
-                f"{self._name} is damaged ({error}); pass --overwrite to start again"
-            ) from None
+            raise SpantagError(f"{self._name} is damaged ({error}); delete it to start again") from None
         if described["format_version"] > FORMAT_VERSION:
             raise SpantagError(f"{self._name} was written by a newer release. Upgrade spantag.")
         if described["fingerprint"] != self._fingerprint:
             raise SpantagError(
-                f"{self._name} belongs to an unfinished run with other data or settings. "
-                "Repeat that run's command to finish it, or pass --overwrite to start again."
+                f"{self._name} was written for other data or settings; delete it to start again"
             )
         groups: dict[str, dict[str, Tensor]] = {}
         for key, value in tensors.items():

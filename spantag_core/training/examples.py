@@ -31,7 +31,7 @@ class Examples:
 
     units: Units
     bounds: NDArray[np.int32]  # [n_words + 1] into the units
-    labels: NDArray[np.int32]  # [n_words] into the model's labels, or NO_LABEL
+    labels: NDArray[np.int32]  # [n_words] see `label_indices`
     criteria: NDArray[np.int32]  # [n_sentences] into the model's criteria
     sources: NDArray[np.int32]  # [n_sentences] which of the tables
     origins: NDArray[np.int32]  # [n_sentences] each sentence's number before any `take`

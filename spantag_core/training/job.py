@@ -17,6 +17,7 @@ from spantag_core.models.loading import choose_device, criterion_index
 from spantag_core.models.network import Network
 from spantag_core.models.store import check_files, locate_model, network_class, read_config, save_model
 from spantag_core.storage import redact
+from spantag_core.tag_set import Label
 from spantag_core.training.card import model_card
 from spantag_core.training.data import Corpus, hold_out, name_criteria, tag_columns
 from spantag_core.training.dev import dev_scores, dev_temperature
@@ -164,13 +165,12 @@ def _prepare(job: TrainingJob, device: str) -> Run:
 
     examples = repeats = None
     if corpora:
-        tables = [corpus.table for corpus in corpora]
-        config = replace(config, labels=collect_labels(tables))
-        # A start's labels are kept if they cover the corpus, which may be too small to show them all.
-        if start and config.labels and set(config.labels) <= set(start.config.labels):
-            config = replace(config, labels=start.config.labels)
         indices = [criterion_index(config, corpus.criterion) for corpus in corpora]
-        examples = Examples.from_tables(tables, config.labels, indices)
+        labels = _labels(corpora, indices)
+        # A start's labels are kept if they cover the corpus, which may be too small to show them all.
+        if not (labels and set(labels) <= set(config.labels)):
+            config = replace(config, labels=labels)
+        examples = Examples.from_tables([corpus.table for corpus in corpora], config.labels, indices)
         if not examples.n_units:
             raise SpantagError("the training corpora hold nothing but whitespace")
         if job.gold and job.labelled:
@@ -196,6 +196,15 @@ def _prepare(job: TrainingJob, device: str) -> Run:
         output=job.output,
         notes=[f"Started from the model `{redact(recipe.init)}`."] if start else [],
     )
+
+
+def _labels(corpora: Sequence[Corpus], criteria: Sequence[int]) -> tuple[Label, ...]:
+    """Each criterion may have tags of its own, so one's tags never complete another's."""
+    labels: list[Label] = []
+    for criterion in sorted(set(criteria)):
+        pairs = zip(corpora, criteria, strict=True)
+        labels += collect_labels(corpus.table for corpus, own in pairs if own == criterion)
+    return tuple(dict.fromkeys(labels))
 
 
 def _load_start(recipe: Recipe) -> Network:

@@ -1,4 +1,8 @@
-"""A word's label is its (UPOS, XPOS) pair; either part may be missing."""
+"""A word's label is its (UPOS, XPOS) pair; either part may be missing.
+
+Where some corpora have both parts and others one, a word with one is a partial target: any label that
+agrees with it is right. Its code lies below NO_LABEL, and `agreeing_labels` decodes it.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -13,20 +17,34 @@ NO_LABEL = -1
 
 
 def collect_labels(tables: Iterable[pa.Table]) -> tuple[Label, ...]:
-    """The labels that occur, sorted."""
+    """The labels that occur, sorted, without those that are part of another."""
     found: set[Label] = set()
     for table in tables:
         pairs, codes = _word_labels(table)
         found.update(pairs[code] for code in np.flatnonzero(np.bincount(codes)))
-    found.discard((None, None))
+    whole = [label for label in found if None not in label]
+    found -= {(None, None), *((upos, None) for upos, _ in whole), *((None, xpos) for _, xpos in whole)}
     return tuple(sorted(found, key=lambda label: (label[0] or "", label[1] or "")))
 
 
 def label_indices(table: pa.Table, labels: Sequence[Label]) -> NDArray[np.int32]:
-    """[n_words] into `labels`; NO_LABEL for a word whose label is not among them."""
+    """[n_words] into `labels`, or a partial target, or NO_LABEL for a word that fits none."""
     pairs, codes = _word_labels(table)
-    known = {label: index for index, label in enumerate(labels)}
+    known: dict[Label, int] = {}
+    for index, (upos, xpos) in enumerate(labels):
+        if upos is not None and xpos is not None:
+            known[upos, None], known[None, xpos] = NO_LABEL - 1 - 2 * index, NO_LABEL - 2 - 2 * index
+    known |= {label: index for index, label in enumerate(labels)}
     return np.array([known.get(pair, NO_LABEL) for pair in pairs], np.int32)[codes]
+
+
+def agreeing_labels(partial: NDArray[np.int32], labels: Sequence[Label]) -> NDArray[np.bool_]:
+    """[len(partial), n_labels] True for the labels that are right for each partial target."""
+    examples, sides = np.divmod(NO_LABEL - 1 - partial, 2)
+    tags = (
+        np.unique([[tag or "" for tag in label] for label in labels], return_inverse=True)[1].reshape(-1, 2).T
+    )
+    return tags[sides] == tags[sides, examples][:, None]
 
 
 def _word_labels(table: pa.Table) -> tuple[list[Label], NDArray[np.int32]]:

@@ -230,7 +230,7 @@ def _fingerprint(network: Network, examples: Examples, settings: TrainingSetting
     digest = hashlib.sha256(repr((network.config, replace(settings, checkpoint_share=0))).encode())
     digest.update(repr([tuple(parameter.shape) for parameter in network.parameters()]).encode())
     for array in (examples.units.keys, examples.bounds, examples.labels, examples.criteria):
-        digest.update(np.ascontiguousarray(array))
+        digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()
 
 

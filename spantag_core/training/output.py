@@ -1,37 +1,49 @@
 """The output folder: a model when training is over, and a `_training` folder until then."""
 
+import hashlib
+
 from spantag_core.errors import SpantagError
 from spantag_core.models.store import CARD_FILE, CONFIG_FILE, WEIGHTS_FILE
 from spantag_core.storage import filesystem, redact
 
 WORK_FOLDER = "_training"
+_JOB_FILE = "job.sha256"
 
 
 class OutputFolder:
-    def __init__(self, url: str, overwrite: bool = False) -> None:
+    def __init__(self, url: str, overwrite: bool = False, job: str = "") -> None:
         """Fails now, rather than after hours of training, if the model could not be saved here.
 
-        An earlier model stays until the new one replaces it.
+        `job` is any text that describes the job. The same job's unfinished work is always kept, even with
+        `overwrite`, and an earlier model stays until the new one replaces it.
         """
+        if not url:
+            raise SpantagError("--output is empty")
         self.url = url.rstrip("/") or url
-        self._store, self._path = filesystem(self.url)
-        unfinished = self._store.exists(f"{self._path}/{WORK_FOLDER}")
-        if overwrite:
-            self.clean_up()
-        elif not unfinished:
+        self._store, path = filesystem(self.url)
+        self._work = f"{path}/{WORK_FOLDER}"
+        stamp, digest = f"{self._work}/{_JOB_FILE}", hashlib.sha256(job.encode(errors="replace")).hexdigest()
+        if self._store.exists(stamp) and self._store.cat_file(stamp) == digest.encode():
+            return
+        if not overwrite:
             for name in (CONFIG_FILE, WEIGHTS_FILE, CARD_FILE):
-                if self._store.exists(f"{self._path}/{name}"):
-                    raise SpantagError(
-                        f"{redact(self.url)} already holds {name}; pass --overwrite to replace it"
-                    )
-        self._store.makedirs(self._path, exist_ok=True)
-        probe = f"{self._path}/{WORK_FOLDER}.probe"
-        self._store.pipe_file(probe, b"")
-        self._store.rm_file(probe)
+                if self._store.exists(f"{path}/{name}"):
+                    raise SpantagError(f"{redact(url)} already holds {name}; pass --overwrite to replace it")
+            if self._has_work():
+                raise SpantagError(
+                    f"{redact(url)} holds an unfinished run with other data or settings. "
+                    "Repeat that run's command to finish it, or pass --overwrite to start again."
+                )
+        self.clean_up()
+        self._store.makedirs(self._work, exist_ok=True)
+        self._store.pipe_file(stamp, digest.encode())
+
+    def _has_work(self) -> bool:
+        return any(not name.endswith(_JOB_FILE) for name in self._store.find(self._work))
 
     def work_url(self, name: str) -> str:
         return f"{self.url}/{WORK_FOLDER}/{name}"
 
     def clean_up(self) -> None:
-        if self._store.exists(f"{self._path}/{WORK_FOLDER}"):
-            self._store.rm(f"{self._path}/{WORK_FOLDER}", recursive=True)
+        if self._store.exists(self._work):
+            self._store.rm(self._work, recursive=True)

@@ -94,7 +94,7 @@ def read_vectors(url: str) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
     vectors = np.empty((len(keys), width), np.float32)
     for row, index in enumerate(single[firsts]):
         try:
-            vectors[row] = np.array(entries[index][2].split(), np.float32).reshape(max(width, 1))
+            vectors[row] = np.asarray_chkfinite(entries[index][2].split(), np.float32).reshape(max(width, 1))
         except ValueError:
             raise SpantagError(
                 f"{redact(url)}, line {lines[index][0]}: expected a character and {width or 'its'} numbers"
