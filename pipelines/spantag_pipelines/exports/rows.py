@@ -1,0 +1,50 @@
+"""An output folder as the exports read it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from spantag_core.errors import SpantagError
+from spantag_pipelines.exports.strings import list_offsets
+from spantag_pipelines.output import Output
+from spantag_pipelines.reading import ReadOptions
+
+# Small enough for the arrays of one step to stay in cache for the next.
+_BATCH_WORDS = 1 << 15
+
+
+class Rows:
+    def __init__(self, output: Output, advance: Callable[[int], object]) -> None:
+        """`advance` hears of each batch's number of rows, once it has been used."""
+        self.output, self.name, self.schema = output, output.folder.name, output.schema
+        self.reading = ReadOptions(**output.manifest.reading)
+        self.passed_through: list[str] = list(output.manifest.layout["columns"].values())
+        self._advance = advance
+
+    def column(self, name: str) -> str:
+        """The column for a name in the output, or for a name or a column number in the input."""
+        aliases = {self.reading.id_field: "id", self.reading.text_field: "text"}
+        for candidate in (name, f"column_{name}", aliases.get(name, name)):
+            if candidate in self.schema.names:
+                return candidate
+        raise SpantagError(f"{self.name} has no field {name!r}; it has {', '.join(self.schema.names)}")
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        for batch in self.output.batches(list(dict.fromkeys(columns))):
+            for piece in _pieces(batch):
+                yield piece
+                self._advance(len(piece))
+
+    def first_tagged(self) -> pa.RecordBatch | None:
+        """The first batch with a word in it, which shows what tags the model gives."""
+        batches = self.output.batches(["starts", "upos", "xpos"])
+        return next((batch for batch in batches if len(batch["starts"].values)), None)
+
+
+def _pieces(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    by_word = next((name for name in ("words", "starts") if name in batch.schema.names), None)
+    offsets = list_offsets(batch[by_word]) if by_word else np.zeros(1, np.int64)
+    cuts = np.unique([0, *offsets.searchsorted(np.arange(0, offsets[-1], _BATCH_WORDS)), len(batch)]).tolist()
+    return (batch[start:end] for start, end in pairwise(cuts))
