@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from spantag_core.corpora.table import corpus_table, matches, row_offsets
+from spantag_core.corpora.table import as_universal, corpus_table, matches, row_offsets
 from spantag_core.errors import SpantagError
 
 _ID, _FORM, _UPOS, _XPOS, _MISC = 0, 1, 3, 4, 9
@@ -73,7 +73,7 @@ def parse_conllu(lines: pa.Array, name: str) -> tuple[pa.Table, NDArray[np.integ
         forms.filter(is_word),
         offsets,
         spaced=spaced[is_word] if knows_spacing else None,
-        upos=_tags(upos.filter(is_word)),
+        upos=_tags(pc.coalesce(as_universal(upos), upos).filter(is_word)),
         xpos=_tags(xpos.filter(is_word)),
     )
     return table, numbers[is_word][offsets[:-1]]

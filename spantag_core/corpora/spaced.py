@@ -5,9 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from spantag_core.corpora.table import corpus_table, row_offsets
+from spantag_core.corpora.table import as_universal, corpus_table, row_offsets
 from spantag_core.errors import SpantagError
-from spantag_core.tag_set import UNIVERSAL_TAGS
 
 # Beside the slash: the Chinese Treebank's underscore, Stanford's hash and Moses's bar.
 _TAG_SEPARATORS = "/_#|"
@@ -38,8 +37,8 @@ def parse_spaced(lines: pa.Array, name: str) -> tuple[pa.Table, NDArray[np.integ
             f"but found {tokens[bad].as_py()[:40]!r}"
         )
     words, tags = parts.field("word"), parts.field("tag")
-    if pc.is_in(tags, pa.array(sorted(UNIVERSAL_TAGS))).true_count >= 0.9 * len(tags):
-        return corpus_table(words, offsets, upos=tags), numbers[offsets[:-1]]
+    if (universal := as_universal(tags)).null_count <= 0.1 * len(tags):
+        return corpus_table(words, offsets, upos=pc.coalesce(universal, tags)), numbers[offsets[:-1]]
     return corpus_table(words, offsets, xpos=tags), numbers[offsets[:-1]]
 
 

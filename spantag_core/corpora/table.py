@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from spantag_core.schema import OFFSETS, TAGS
+from spantag_core.tag_set import UNIVERSAL_TAGS
 
 CORPUS_SCHEMA = pa.schema(
     [("text", pa.string()), ("starts", OFFSETS), ("ends", OFFSETS), ("upos", TAGS), ("xpos", TAGS)]
@@ -74,6 +75,14 @@ def _tag_lists(tags: pa.Array | None, offsets: NDArray[np.int32]) -> pa.Array:
     kept = tags.filter(np.repeat(~untagged, counts)).dictionary_encode()
     kept_offsets = np.concatenate([[0], np.cumsum(counts * ~untagged)]).astype(np.int32)
     return pa.ListArray.from_arrays(kept_offsets, kept, mask=pa.array(untagged))
+
+
+def as_universal(tags: pa.Array) -> pa.Array:
+    """Each universal tag in its own spelling (`noun` is NOUN), and null for any other."""
+    coded = tags.dictionary_encode()
+    spelled = pc.utf8_rtrim(pc.utf8_upper(pc.utf8_normalize(coded.dictionary, "NFKC")), ".")
+    known = pc.is_in(spelled, pa.array(sorted(UNIVERSAL_TAGS)))
+    return pc.if_else(known, spelled, None).take(coded.indices)
 
 
 def row_offsets(rows: NDArray[np.integer]) -> NDArray[np.int64]:

@@ -98,6 +98,12 @@ def test_universal_tags_go_to_upos(read):
     assert (table["upos"].to_pylist(), table["xpos"].to_pylist()) == ([["PRON", "VERB"]], [None])
 
 
+@pytest.mark.parametrize("tag", ["pron", "Pron", "ＰＲＯＮ", "PRON."])
+def test_spelling_of_universal_tags(read, tag):
+    assert read(f"我/{tag} 走/VERB")["upos"].to_pylist() == [["PRON", "VERB"]]
+    assert read(row(1, "我", tag) + row(2, "走", "v"))["upos"].to_pylist() == [["PRON", "v"]]
+
+
 def test_slashes_in_plain_words(read):
     assert words(read("速度 是 5 米/s 或 18 km/h")) == [["速度", "是", "5", "米/s", "或", "18", "km/h"]]
 

@@ -92,6 +92,19 @@ def test_refusals(arguments, message):
     assert not Path("out").exists()
 
 
+def test_other_files_in_the_output_folder_are_kept():
+    Path("_in_progress").mkdir()
+    Path("_in_progress/mine").write_text("mine")
+    evaluate("gold.txt --predictions poor.txt", output=".")
+    assert Path("_in_progress/mine").read_text() == "mine"
+
+
+def test_report_on_another_store():
+    arguments = ["gold.txt", "--predictions", "poor.txt", "--output", "memory://report"]
+    assert CliRunner().invoke(main, arguments).exit_code == 0
+    evaluate("gold.txt --predictions good.txt --baseline memory://report/metrics.json")
+
+
 def test_floors_set_the_exit_status():
     both = "gold.txt --predictions good.txt --predictions poor.txt"
     evaluate(both, "--fail-under word_f1=75")

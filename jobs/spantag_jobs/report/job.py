@@ -3,6 +3,7 @@
 import json
 import sys
 from collections import Counter
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -90,7 +91,8 @@ def evaluate(job: Job) -> Outcome:
     for name, text in files.items():
         # A file name that is not UTF-8 reaches us with surrogates.
         folder.write(name, text.encode(errors="replace"))
-    folder.remove_tree(IN_PROGRESS)
+    with suppress(OSError):  # object stores have no folders, and one that is not empty is not ours
+        folder.store.rmdir(folder.path(IN_PROGRESS))
     return Outcome(metrics, f"{summary}\nReport: {folder.name.rstrip('/')}/report.html")
 
 

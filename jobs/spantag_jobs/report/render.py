@@ -36,7 +36,7 @@ def evaluation_report(metrics: Record, views: list[Record]) -> tuple[dict[str, s
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     lines = [tables.scores(metrics["results"]).as_text(), ""]
-    lines += [f"{corpus['name']}: {note}" for corpus in corpora for note in verdict.doubts(corpus["results"])]
+    lines += [f"{corpus['name']}: {note}" for corpus in corpora for note in corpus["doubts"]]
     lines += [f"{headline}.", *(f"  {text}" for text in failed)]
     return pages, "\n".join(lines)
 
@@ -82,6 +82,7 @@ def _corpus(metrics: Record, name: str) -> Record:
         "results": results,
         "comparisons": tables.comparisons(pairs),
         "finding": verdict.finding(results, pairs),
+        "doubts": verdict.doubts(results),
         "cautions": verdict.cautions(results),
         "axis": _axis(results),
         "by_length": tables.groups(results, "Characters", lambda result: result["by_length"]),
