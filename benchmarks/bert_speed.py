@@ -3,7 +3,8 @@
     python benchmarks/bert_speed.py DATA MODEL [--device cuda --copies 20]
 
 The plain loop runs the encoder in float32 on padded batches of 16 sentences in input order. It is given
-our tokenising, heads and decoding, which are faster than a plain loop's own would be.
+our tokenising, heads and decoding, which are faster than a plain loop's own would be. By default
+spantag runs in float32 on a CPU and in 16 bits on a GPU.
 """
 
 import argparse
@@ -34,7 +35,7 @@ def load(model: str, device: str, system: str) -> Tagger:
             np.arange(len(lengths)), np.arange(PLAIN_BATCH, len(lengths), PLAIN_BATCH)
         )
     else:
-        network.prepare_for_inference(half_type(network.device) if system == "spantag" else None)
+        network.prepare_for_inference(half_type(network.device) if system == "spantag, 16 bits" else None)
     return Tagger(TorchEngine(network))
 
 
@@ -55,7 +56,7 @@ def main() -> None:
     print(f"{characters:,} characters on {hardware}; 16-bit type: {half}\n")
     print("| System | Characters/s | Speed-up | Words F1 | UPOS F1 |\n|---|---|---|---|---|")
     plain_seconds = None
-    for system in ("plain loop", "spantag", *(["spantag in float32"] if half else [])):
+    for system in ("plain loop", "spantag, float32", *(["spantag, 16 bits"] if half else [])):
         tagger = load(args.model, args.device, system)
         tagger.tag(texts[: 2000 if on_gpu else 4])
         started = time.perf_counter()

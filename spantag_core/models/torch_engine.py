@@ -13,7 +13,7 @@ from torch import Tensor
 from spantag_core.decoding.lattice import Lattice
 from spantag_core.errors import SpantagError
 from spantag_core.models.network import Network
-from spantag_core.models.precision import half_type
+from spantag_core.models.precision import inference_half_type
 from spantag_core.text.units import SENTENCE, Units
 
 # A slab is the window within which sentences are sorted by length, so larger ones need less padding.
@@ -44,7 +44,7 @@ class TorchEngine:
     def for_inference(cls, network: Network, device: str, criterion: int = 0) -> "TorchEngine":
         """Takes the network over, and makes it as fast as the device allows."""
         network.eval().requires_grad_(False).to(device)
-        network.prepare_for_inference(half_type(network.device))
+        network.prepare_for_inference(inference_half_type(network.device))
         return cls(network, criterion)
 
     def score(self, units: Units) -> tuple[Lattice, Tensor]:

@@ -13,6 +13,7 @@ from spantag_core.errors import SpantagError
 from spantag_core.models.encoders.batching import length_batches, split_windows
 from spantag_core.models.encoders.bilstm import BiLstmEncoder
 from spantag_core.models.encoders.transformer import ENCODER_FILE, TransformerEncoder
+from spantag_core.models.precision import use_onednn
 from spantag_core.text.units import split_units
 
 TEXTS = ["我们喜欢音乐，你买书。", "好", "王小明看见李华。", "他喜欢巧克力。"]
@@ -81,7 +82,9 @@ def test_a_sentence_longer_than_the_encoder_is_windowed(bert):
     torch.testing.assert_close(states[-10:], bert(units_of(text[-bert.window :])).states()[-10:])
 
 
-@pytest.mark.parametrize("family", ["Roberta", "Electra", "DistilBert", "ModernBert"])
+@pytest.mark.parametrize(
+    "family", ["Roberta", "Electra", "DistilBert", "ModernBert", "Albert", "DebertaV2", "RoFormer"]
+)
 def test_other_encoder_families_load_and_reload(tiny_bert, tmp_path, family):
     shutil.copytree(tiny_bert, tmp_path, dirs_exist_ok=True)
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
@@ -97,6 +100,7 @@ def test_other_encoder_families_load_and_reload(tiny_bert, tmp_path, family):
         (tmp_path / name).write_bytes(data)
     reloaded = TransformerEncoder.from_files(tmp_path, 0).eval()
     reloaded.load_state_dict(encoder.state_dict())
+    use_onednn(reloaded)
     texts = [*TEXTS, "我" * 100]
     alone = torch.cat([encoder(units_of(text)).states() for text in texts])
     torch.testing.assert_close(reloaded(units_of(*texts)).states(), alone)

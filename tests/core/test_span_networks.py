@@ -157,8 +157,15 @@ def test_preparing_for_inference_keeps_the_scores(examples, tiny_bert, architect
     np.testing.assert_allclose(scores, expected, atol=0.2 if half else 1e-4)
 
 
-def test_full_precision_can_be_asked_for(monkeypatch):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
-    assert precision.half_type(torch.device("cpu")) is torch.bfloat16
-    monkeypatch.setenv(precision.FULL_PRECISION_VARIABLE, "1")
-    assert precision.half_type(torch.device("cpu")) is None
+def test_a_cpu_tags_in_half_precision_only_if_asked_and_able(monkeypatch):
+    def chosen(able):
+        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: able)
+        return precision.inference_half_type(torch.device("cpu"))
+
+    monkeypatch.delenv(precision.PRECISION_VARIABLE, raising=False)
+    assert chosen(able=True) is None
+    monkeypatch.setenv(precision.PRECISION_VARIABLE, "half")
+    assert (chosen(able=True), chosen(able=False)) == (torch.bfloat16, None)
+    monkeypatch.setenv(precision.PRECISION_VARIABLE, "low")
+    with pytest.raises(SpantagError, match="expected half or full"):
+        chosen(able=True)

@@ -14,6 +14,7 @@ from spantag_core.models.config import ModelConfig
 from spantag_core.models.encoders.bilstm import BiLstmEncoder
 from spantag_core.models.encoders.encoder import Encoder
 from spantag_core.models.network import Network
+from spantag_core.models.precision import use_onednn
 from spantag_core.models.store import WEIGHTS_FILE
 from spantag_core.settings import parse_settings, require
 from spantag_core.storage import redact
@@ -107,6 +108,7 @@ class EncodedNetwork(Network):
 
     def prepare_for_inference(self, half: torch.dtype | None) -> None:
         self.encoder.prepare_for_inference(half)
+        use_onednn(self)
 
     def shrink_batches(self) -> bool:
         return self.encoder.shrink_batches()
