@@ -65,7 +65,9 @@ def _tag_separator(tokens: pa.Array) -> str | None:
     """The separator that most words carry, if any does: `km/h` and `1/2` are words too."""
     sample = tokens.take(np.arange(0, len(tokens), len(tokens) // _SAMPLE_WORDS + 1))
     for separator in _TAG_SEPARATORS:
-        tagged = pc.match_substring_regex(sample, f".[{separator}][!-.:-~][!-.0-~]*$")
+        ascii_tag = f".[{separator}][!-.:-~][!-.0-~]*$"
+        chinese_tag = rf"^[^{separator}]+[{separator}]\p{{Han}}{{1,6}}$"
+        tagged = pc.match_substring_regex(sample, f"{ascii_tag}|{chinese_tag}")
         # A file that is tagged only in part must be refused, not read as words with slashes in them.
         chinese = pc.match_substring_regex(sample, rf"\p{{Han}}[{separator}][A-Za-z]+$").true_count
         if 2 * tagged.true_count > len(sample) or 0 < chinese >= min(

@@ -104,6 +104,11 @@ def test_spelling_of_universal_tags(read, tag):
     assert read(row(1, "我", tag) + row(2, "走", "v"))["upos"].to_pylist() == [["PRON", "v"]]
 
 
+def test_chinese_tags(read):
+    table = read("王/姓 小明/名 喜欢/动词")
+    assert (words(table), table["xpos"].to_pylist()) == ([["王", "小明", "喜欢"]], [["姓", "名", "动词"]])
+
+
 def test_slashes_in_plain_words(read):
     assert words(read("速度 是 5 米/s 或 18 km/h")) == [["速度", "是", "5", "米/s", "或", "18", "km/h"]]
 
