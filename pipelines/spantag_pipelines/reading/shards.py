@@ -104,7 +104,7 @@ def _split(file: InputFile, options: ReadOptions, target: int, workers: int) -> 
     try:
         with Source(file, options) as source:
             if source.format == "parquet":
-                cuts = list(_parquet_cuts(parquet.row_groups(source.stream), target))
+                cuts = list(_parquet_cuts(parquet.row_groups(source.stream), target, workers))
             else:
                 cuts = _stream_cuts(source, options, target, workers)
     except (Fault, pa.ArrowException, OSError):
@@ -145,14 +145,14 @@ def _decoded_size(source: Source) -> int:
     return size
 
 
-def _parquet_cuts(groups: list[tuple[int, int]], target: int) -> Iterator[tuple[int, int]]:
+def _parquet_cuts(groups: list[tuple[int, int]], target: int, workers: int) -> Iterator[tuple[int, int]]:
     start = row = weight = 0
     for rows, size in groups:
         if row > start and weight + size / 2 > target:
             yield start, weight
             start, weight = row, 0
         row, weight = row + rows, weight + size
-        if row > start and (count := min(round(weight / target), _MAX_SKIPPING_PIECES)) > 1:
+        if row > start and (count := min(round(weight / target), 2 * workers, _MAX_SKIPPING_PIECES)) > 1:
             yield from _even_cuts(start, row - start, weight, count)
             start, weight = row, 0
     if row > start:

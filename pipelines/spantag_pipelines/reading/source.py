@@ -106,7 +106,7 @@ class Source:
             head = _first_bytes(self._decompressed())
         self.encoding = options.encoding or storage.detect_encoding(head)
         if self.encoding != "utf-8":
-            head = _first_bytes(_transcode(iter([head]), self.encoding))
+            head = _first_bytes(transcode(iter([head]), self.encoding))
         self.format = options.format or format_by_name(self.file.name) or _format_by_content(head)
         if self.format == "text" and not options.format and (options.text_column or options.delimiter):
             self.format = "tsv"
@@ -134,7 +134,7 @@ class Source:
             first = self.stream.read(storage.HEAD_BYTES)
             chunks = chain([first], iter(partial(self.stream.read, BATCH_BYTES), b""))
         if self.encoding != "utf-8":
-            chunks = _transcode(chunks, self.encoding)
+            chunks = transcode(chunks, self.encoding)
         if self._ends_lines_with_cr:
             chunks = (chunk.replace(b"\r", b"\n") for chunk in chunks)
         return jsonl.one_per_line(chunks) if self.is_spread_json else chunks
@@ -165,7 +165,8 @@ def _first_bytes(chunks: Iterator[bytes]) -> bytes:
     return head[: storage.HEAD_BYTES]
 
 
-def _transcode(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
+def transcode(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
+    """UTF-8, except in the lines whose bytes were invalid, which `printable` can show."""
     decoder = codecs.getincrementaldecoder(encoding)("spantag.mark")
     try:
         for chunk in chunks:
