@@ -53,7 +53,7 @@ def tiny_predictor(examples, **settings):
 
 @pytest.fixture(autouse=True)
 def full_precision(monkeypatch):
-    monkeypatch.setenv("SPANTAG_FULL_PRECISION", "1")
+    monkeypatch.setenv("SPANTAG_PRECISION", "full")
 
 
 @pytest.fixture(scope="module")
