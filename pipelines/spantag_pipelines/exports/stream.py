@@ -16,7 +16,7 @@ from spantag_pipelines.exports.strings import from_bytes, from_python
 from spantag_pipelines.reading.blocks import line_blocks
 from spantag_pipelines.reading.options import BATCH_BYTES
 from spantag_pipelines.reading.records import invalid_utf8
-from spantag_pipelines.reading.source import transcode as transcode
+from spantag_pipelines.reading.source import transcode
 
 
 def read_lines(
