@@ -1,6 +1,6 @@
 """Kill runs at random moments, resume them, and compare their rows with those of an undisturbed run.
 
-    python -m benchmarks.kills [--first 0] [--runs 50]
+    python -m benchmarks.kills [--first 0] [--runs 50] [--step 1]
 
 Run N is seeded with N, so a long test can be run in pieces. Runs take turns at the eight combinations of
 victim, runner and store; every other round of eight updates yesterday's folder instead of filling a new one.
@@ -140,10 +140,10 @@ def _wait_for_a_moment(
     scene: Scene, output: str, old: set[str], driver: subprocess.Popen[bytes], rng: random.Random
 ) -> None:
     """Shortly after a random number of new files. A time drawn by the clock would mostly hit start-up."""
-    count = rng.choice([1, rng.randint(1, 16), rng.randint(3, 12)])
+    count = rng.choice([1, rng.randint(2, 13), rng.randint(2, 13)])
     while driver.poll() is None and len(scene.listing(output).keys() - old) < count:
         time.sleep(0.005)
-    time.sleep(rng.uniform(0, rng.choice([0.02, 0.1, 2]) if count == 1 else 0.03))
+    time.sleep(rng.uniform(0, rng.choice([0.02, 0.1, 1]) if count == 1 else 0.03))
 
 
 def _kill(
@@ -166,8 +166,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--runs", type=int, default=50)
+    parser.add_argument("--step", type=int, default=1, help="8 keeps to one combination")
     arguments = parser.parse_args()
-    seeds = range(arguments.first, arguments.first + arguments.runs)
+    seeds = [arguments.first + arguments.step * index for index in range(arguments.runs)]
     cases = [CASES[seed % len(CASES)] for seed in seeds]
     with ExitStack() as running:
         folder = Path(running.enter_context(tempfile.TemporaryDirectory()))

@@ -113,7 +113,7 @@ def _describe(summary: "Summary", output: str) -> str:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in sorted(counts.reasons.items()))
         lines.append(f"Rejected: {reasons}; see {output}/_rejected")
     if summary.files_gone:
-        lines.append(f"Removed the rows of {summary.files_gone:,} files that are no longer in the input")
+        lines.append(f"Files that have left the input, and whose rows were removed: {summary.files_gone:,}")
     if summary.parts_kept == summary.parts:
         lines.append("Nothing to tag: the output is up to date")
     else:

@@ -139,7 +139,9 @@ class Folder:
 
     def list_tree(self, name: str) -> tuple[str, ...]:
         paths = self.retry("list", name, lambda: self.store.find(self.path(name)))
-        return tuple(path.removeprefix(self.path("")) for path in paths if not path.endswith("/"))
+        names = (path.removeprefix(self.path("")) for path in paths)
+        # Some stores list an emptied folder as if it were a file.
+        return tuple(found for found in names if found != name and not found.endswith("/"))
 
     def remove_tree(self, name: str) -> None:
         # Not `rm(recursive=True)`, which takes brackets in a folder's name for a glob.

@@ -89,8 +89,8 @@ def writing_part(folder: Folder, part: str, schema: pa.Schema, run_id: str) -> I
 
 
 def _parquet_writer(path: str, schema: pa.Schema) -> pq.ParquetWriter:
-    """Half the time of pyarrow's defaults, and a smaller file: most of their work is hashing and comparing
-    words and offsets, for dictionaries and statistics that no query uses."""
+    """Faster than pyarrow's defaults, and smaller: offsets are stored as differences, and no time goes into
+    the least and greatest word or text, which no query uses."""
     rising = ["source_position", *(f"{name}.list.element" for name in _RISING if name in schema.names)]
     flat = [field.name for field in schema if not pa.types.is_nested(field.type) and field.name != "text"]
     repetitive = [name for name in flat if name not in ("id", "source_position")]
@@ -99,7 +99,7 @@ def _parquet_writer(path: str, schema: pa.Schema) -> pq.ParquetWriter:
         schema,
         compression="zstd",
         compression_level=1,
-        use_dictionary=[*repetitive, "upos.list.element", "xpos.list.element"],
+        use_dictionary=[*repetitive, *(f"{name}.list.element" for name in ("words", "upos", "xpos"))],
         column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
         write_statistics=flat,
     )

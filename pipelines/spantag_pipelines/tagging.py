@@ -9,6 +9,7 @@ from spantag_core.schema import annotation_schema
 from spantag_pipelines.faults import retrying
 from spantag_pipelines.folder import Folder
 from spantag_pipelines.gpu_sharing import Tag
+from spantag_pipelines.long_texts import tag_texts
 from spantag_pipelines.manifest import Counts
 from spantag_pipelines.parts import writing_part
 from spantag_pipelines.reading import DAMAGED_FILE, Layout, ReadOptions, Shard, read_shard
@@ -25,6 +26,7 @@ class RunContext:
     reading: ReadOptions
     max_rejected: float | None
     retry_seconds: float
+    threads: int = 1  # for a single long document
 
     def folder(self) -> Folder:
         return Folder(self.output, self.retry_seconds)
@@ -80,7 +82,7 @@ def _write_part(task: Task, context: RunContext, folder: Folder, tag: Tag, damag
                 rows = rows.filter(pc.invert(pc.is_in(rows["source_file"], known)))
             writer.add_rejected(batch.rejected)
             if len(rows):
-                tagged = tag(rows["text"].combine_chunks())
+                tagged = tag_texts(tag, rows["text"].combine_chunks(), context.threads)
                 writer.add_rows(pa.Table.from_arrays(rows.columns + tagged.columns, schema=schema))
         if len(damaged) > len(known):
             raise _DamageFoundError

@@ -19,6 +19,7 @@ from spantag_core import SpantagError
 from spantag_core.models.store import BUILTIN_FOLDER
 from spantag_core.storage import filesystem
 from spantag_pipelines import tagging
+from spantag_pipelines.folder import Folder
 from spantag_pipelines.run import Job, run
 
 
@@ -167,7 +168,7 @@ def test_dask_workers_share_only_the_store(s3, write_input, read_column, tmp_pat
         run(job)
         assert read_column(output=job.output) == texts
         assert all("天气很好" in words for words in read_column("words", job.output))
-        assert not filesystem(s3)[0].find(f"{s3}/out/_in_progress")
+        assert not Folder(job.output).list_tree("_in_progress")
 
         scene = Scene(f"{s3}/kills")
         assert "all equal" in kill_and_resume(scene, 3, "worker", cluster, is_update=False)

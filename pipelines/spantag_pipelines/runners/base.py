@@ -34,10 +34,13 @@ class Runner(ABC):
     def parallelism(self) -> int:
         """How many shards will be tagged at once."""
 
+    def has_gpus(self) -> bool:
+        return self.context.tagger.device.startswith("cuda")
+
     def shard_bytes(self) -> int | None:
-        """None leaves it to the planner. A transformer takes minutes over what the built-in model does in
-        a second, so its shards are small: an interruption then loses little."""
-        return None if self.context.tagger.is_fast else 1 << 20
+        """None leaves it to the planner. On a CPU, a transformer takes minutes over what the built-in model
+        does in a second, so its shards are small: an interruption then loses little."""
+        return None if self.context.tagger.is_fast or self.has_gpus() else 1 << 20
 
     @abstractmethod
     def execute(self, tasks: list[Task], on_part: OnPart) -> None:

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections import Counter, deque
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from multiprocessing.connection import Pipe, wait
 from pathlib import Path
@@ -22,6 +23,12 @@ ATTEMPTS = 3
 WORKERS_PER_GPU = 3  # while one is on the GPU, the others read and write
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+# Each shard needs the memory that the last one freed. Handing it back to the system costs page faults.
+_KEEP_MEMORY = {
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+}
 
 
 def count_cores() -> int:
@@ -50,6 +57,9 @@ class Local(Runner):
     def prepare(self) -> None:
         self.parallelism()
 
+    def has_gpus(self) -> bool:
+        return bool(self._gpus)
+
     def parallelism(self) -> int:
         default = min(count_cores(), WORKERS_PER_GPU * len(self._gpus)) if self._gpus else count_cores()
         return self._requested_workers or default
@@ -58,13 +68,14 @@ class Local(Runner):
         # Largest first, so that a file that cannot be split is not left for the end.
         waiting = deque(sorted(tasks, key=lambda task: -task.shard.weight))
         n_workers = min(self.parallelism(), len(tasks))
+        context = replace(self.context, threads=self.parallelism())
         deaths: Counter[str] = Counter()
         busy: dict[object, _Worker] = {}
 
         def start_worker() -> _Worker:
             worker = _Worker(threads=max(1, count_cores() // n_workers))
             self.resources.callback(worker.stop)  # an idle worker stays, since it may hold a GPU's model
-            worker.send((self.context, self.job.beam_options))
+            worker.send((context, self.job.beam_options))
             return worker
 
         def assign(worker: _Worker) -> None:
@@ -101,6 +112,7 @@ class _Worker:
         self.connection, theirs = Pipe()
         environment = {
             **dict.fromkeys(_THREAD_LIMITS, str(threads)),
+            **_KEEP_MEMORY,
             **os.environ,
             "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
         }

@@ -1,0 +1,181 @@
+"""Speed and memory of `spantag run` on usual and on extreme inputs.
+
+    python benchmarks/pipeline.py DATA CASE... [--workers 2] [--scratch DIR] [--prepare] [-- RUN OPTIONS]
+
+Inputs are built from DATA/raw. With --scratch they are kept, and --prepare only builds them. Rates leave out
+the start-up, which is timed first on two one-line files. Needs Linux, for the peaks of memory.
+"""
+
+import argparse
+import itertools
+import json
+import os
+import re
+import select
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import pyarrow as pa
+
+from spantag_core import Tagger
+from spantag_pipelines.output import Output
+
+
+def read_texts(raw: Path) -> list[str]:
+    lines = (line for path in sorted(raw.glob("*.jsonl")) for line in path.read_bytes().splitlines())
+    return [json.loads(line)["text"] for line in lines]
+
+
+def write_jsonl(path: Path, texts: list[str], copies: int = 1) -> None:
+    data = "".join(json.dumps({"text": text}, ensure_ascii=False) + "\n" for text in texts).encode()
+    with path.open("wb") as file:
+        file.writelines(itertools.repeat(data, copies))
+
+
+def build_start(raw: Path, folder: Path, count: int = 2) -> None:
+    for index in range(count):
+        write_jsonl(folder / f"{index}.jsonl", ["今天天气很好。"])
+
+
+def build_usual(raw: Path, folder: Path, copies: int = 1) -> None:
+    for copy, path in itertools.product(range(copies), raw.glob("*.jsonl")):
+        shutil.copy(path, folder / f"{copy}-{path.name}")
+
+
+def build_short(raw: Path, folder: Path) -> None:
+    sentences = (sentence for text in read_texts(raw) for sentence in re.findall(r"[^。！？\n]+.?", text))
+    short = [sentence for sentence in sentences if 5 <= len(sentence) <= 40][:250_000]
+    write_jsonl(folder / "short.jsonl", short, copies=5_000_000 // len(short))
+
+
+def build_large(raw: Path, folder: Path) -> None:
+    data = b"".join(path.read_bytes() for path in sorted(raw.glob("*.jsonl")))
+    with (folder / "large.jsonl").open("wb") as file:
+        file.writelines(itertools.repeat(data, -(-2_000_000_000 // len(data))))
+
+
+def build_tiny(raw: Path, folder: Path) -> None:
+    text = "".join(read_texts(raw))
+    for index in range(20_000):
+        write_jsonl(folder / f"{index:05}.jsonl", [text[index * 1400 : index * 1400 + 350]])
+
+
+def build_document(raw: Path, folder: Path) -> None:
+    text = "\n".join(read_texts(raw)).encode()[:50_000_000].decode(errors="ignore")
+    write_jsonl(folder / "document.jsonl", [text])
+
+
+CASES: dict[str, Callable[[Path, Path], None]] = {
+    "start": build_start,
+    "usual": build_usual,
+    "tenfold": lambda raw, folder: build_usual(raw, folder, copies=10),
+    "short": build_short,  # five million documents
+    "large": build_large,  # one file of 2 GB
+    "tiny": build_tiny,  # 20,000 files of 350 characters
+    "document": build_document,  # one document of 50 MB
+    "many": lambda raw, folder: build_start(raw, folder, count=100_000),
+}
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    planned: float  # when the manifest appeared
+    driver_mb: int
+    worker_mb: int
+
+
+def time_run(folder: Path, output: Path, options: list[str], **environment: str) -> Timing:
+    command = [sys.executable, "-m", "spantag_jobs.run", str(folder), "-o", str(output), "-q", *options]
+    peaks: dict[int, int] = {}
+    planned, started = 0.0, time.perf_counter()
+    with subprocess.Popen(command, env=os.environ | environment) as driver:
+        ended = os.pidfd_open(driver.pid)
+        while driver.poll() is None:
+            with suppress(OSError, psutil.Error, IndexError):  # a process has just ended
+                for pid in (driver.pid, *(child.pid for child in psutil.Process(driver.pid).children())):
+                    status = Path(f"/proc/{pid}/status").read_text()
+                    peaks[pid] = int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 // 10**6
+            if not planned and (output / "_manifest.json").exists():
+                planned = time.perf_counter() - started
+            select.select([ended], [], [], 0.25)
+    seconds = time.perf_counter() - started
+    os.close(ended)
+    if driver.returncode:
+        sys.exit(driver.returncode)
+    return Timing(seconds, planned, peaks.pop(driver.pid), max(peaks.values(), default=0))
+
+
+def engine_rate(raw: Path) -> float:
+    """Characters per second of `Tagger.tag` on one thread, on the text of the usual case."""
+    texts, tagger = read_texts(raw), Tagger.load()
+    array = pa.array(texts)
+    tagger.tag(array[:100])
+    started = time.perf_counter()
+    for first in range(0, len(array), 2000):
+        tagger.tag(array[first : first + 2000])
+    return sum(map(len, texts)) / (time.perf_counter() - started)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("cases", nargs="+", choices=["engine", *CASES])
+    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--scratch", type=Path)
+    parser.add_argument("--prepare", action="store_true")
+    ours = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
+    arguments = parser.parse_args(sys.argv[1:ours])
+    raw, options = arguments.data / "raw", [f"--workers={arguments.workers}", *sys.argv[ours + 1 :]]
+    with tempfile.TemporaryDirectory() as temporary:
+        inputs, outputs = arguments.scratch or Path(temporary, "inputs"), Path(temporary)
+        for case in {"start", *arguments.cases} - {"engine"}:
+            if not (inputs / case).exists():
+                (inputs / case).mkdir(parents=True)
+                CASES[case](raw, inputs / case)
+        if arguments.prepare:
+            return
+
+        def time_start(**environment: str) -> float:
+            own_shards = [*options, "--shard-size=1", "--overwrite"]
+            return time_run(inputs / "start", outputs / "start", own_shards, **environment).seconds
+
+        start_up = min(time_start() for _ in range(2))
+        print(f"start-up: {start_up:.1f} s", flush=True)
+        for case in arguments.cases:
+            if case == "engine":
+                print(f"engine, one thread: {engine_rate(raw) / 1e6:.2f} M characters/s", flush=True)
+            elif case == "start":
+                print(
+                    f"first start-up, compiling: {time_start(NUMBA_CACHE_DIR=str(outputs / 'cache')):.1f} s"
+                )
+            else:
+                report(case, inputs / case, outputs / case, options, start_up)
+
+
+def report(case: str, folder: Path, output: Path, options: list[str], start_up: float) -> None:
+    timing, again = time_run(folder, output, options), time_run(folder, output, options)
+    counts = Output.open(output).manifest.counts
+    megabytes = [sum(path.stat().st_size for path in root.iterdir()) / 1e6 for root in (folder, output)]
+    print(
+        f"{case}: {counts.documents:,} documents, {counts.characters / 1e6:.1f} M characters, "
+        f"{counts.rejected} rejected, {megabytes[0]:.0f} MB to {megabytes[1]:.0f} MB "
+        f"in {timing.seconds:.1f} s: "
+        f"{counts.characters / (timing.seconds - start_up) / 1e6:.2f} M characters/s; "
+        f"worker {timing.worker_mb} MB, driver {timing.driver_mb} MB; "
+        f"planned in {timing.planned:.1f} s; rerun {again.seconds:.1f} s",
+        flush=True,
+    )
+    shutil.rmtree(output)
+
+
+if __name__ == "__main__":
+    main()

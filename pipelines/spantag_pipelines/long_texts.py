@@ -1,0 +1,64 @@
+"""Tagging a very long document in pieces, which takes less memory and can use several cores.
+
+Pieces end at line breaks. Nothing that the tagger decides reaches across one, so the result is the same.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spantag_core.schema import OFFSETS
+from spantag_pipelines.gpu_sharing import Tag
+
+LONG_BYTES = 4 << 20
+PIECE_BYTES = 256 << 10
+
+
+def tag_texts(tag: Tag, texts: pa.StringArray, threads: int) -> pa.Table:
+    """The same as `tag(texts)`."""
+    sizes = pc.binary_length(texts).fill_null(0).to_numpy()
+    tables, start = [], 0
+    for row in np.flatnonzero(sizes > LONG_BYTES).tolist():
+        if start < row:
+            tables.append(tag(texts[start:row]))
+        tables.append(_tag_long(tag, texts[row].as_buffer(), threads))
+        start = row + 1
+    if start < len(texts):
+        tables.append(tag(texts[start:]))
+    return pa.concat_tables(tables)
+
+
+def _tag_long(tag: Tag, text: pa.Buffer, threads: int) -> pa.Table:
+    line_ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1
+    firsts = np.unique(line_ends // PIECE_BYTES, return_index=True)[1]
+    cuts = np.unique([0, *line_ends[firsts[line_ends[firsts] >= PIECE_BYTES]], len(text)]).tolist()
+    pieces = [_as_array(text[start:end]) for start, end in pairwise(cuts)]
+    with ThreadPoolExecutor(threads) as pool:
+        tagged = pa.concat_tables(pool.map(tag, pieces))
+    characters = np.array([pc.utf8_length(piece)[0].as_py() for piece in pieces], np.int32)
+    words = pc.list_value_length(tagged["starts"]).to_numpy()
+    columns = dict(zip(tagged.column_names, tagged.columns, strict=True))
+    schema = tagged.schema
+    del tagged  # each column's pieces are freed as soon as they are joined
+    joined = [
+        _join(columns.pop(name), words if name == "sentence_ends" else characters) for name in schema.names
+    ]
+    return pa.Table.from_arrays(joined, schema=schema)
+
+
+def _as_array(text: pa.Buffer) -> pa.StringArray:
+    return pa.StringArray.from_buffers(1, pa.py_buffer(np.array([0, len(text)], np.int32)), text)
+
+
+def _join(lists: pa.ChunkedArray, lengths: np.ndarray) -> pa.Array:
+    """One row from a row per piece. Offsets move by the `lengths` of the pieces before theirs."""
+    if lists.null_count:
+        return pa.nulls(1, lists.type)
+    values = pc.list_flatten(lists).combine_chunks()
+    if lists.type == OFFSETS:
+        shifts = (lengths.cumsum(dtype=np.int32) - lengths).repeat(pc.list_value_length(lists).to_numpy())
+        values = pa.array(np.add(shifts, values.to_numpy(), out=shifts))
+    return pa.ListArray.from_arrays([0, len(values)], values, lists.type)

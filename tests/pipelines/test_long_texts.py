@@ -1,0 +1,45 @@
+from functools import partial
+from unittest.mock import patch
+
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spantag_core import Tagger
+from spantag_pipelines import long_texts
+
+FRAGMENTS = [
+    "\n",
+    "\n",
+    "\r\n",
+    "今天天气",
+    "中华人民共和国",
+    "。",
+    '"',
+    "《",
+    "！",
+    "”",
+    "的",
+    " ",
+    "𠮷",
+    "\u0301",
+    "3.5",
+    "a.org/b",
+]
+
+
+@pytest.fixture(scope="module")
+def tag():
+    return partial(Tagger.load().tag, confidence=True, subwords=True)
+
+
+@given(
+    st.lists(
+        st.none() | st.lists(st.sampled_from(FRAGMENTS), max_size=40).map("".join), min_size=1, max_size=4
+    )
+)
+def test_pieces_give_the_result_of_the_whole(tag, texts):
+    array = pa.array(texts, pa.string())
+    with patch.multiple(long_texts, LONG_BYTES=20, PIECE_BYTES=12):
+        assert long_texts.tag_texts(tag, array, threads=2).to_pylist() == tag(array).to_pylist()
