@@ -35,6 +35,7 @@ setup(
         "pyarrow>=21",
         "safetensors>=0.5",
         "scipy>=1.15",
+        "tokenizers>=0.22",
         "torch>=2.11",
         "tqdm>=4.66",
         "transformers>=5.17,<6",
