@@ -138,9 +138,7 @@ def main(
         from spantag_jobs.unlabelled import label_texts, read_texts
 
         if teacher:
-            labelled_corpora.append(
-                label_texts(unlabelled, text_field, teacher, device, folder.work_url("labelled"))
-            )
+            labelled_corpora.append(label_texts(unlabelled, text_field, teacher, device, folder.url))
         else:
             texts = read_texts(unlabelled, text_field)
     train(

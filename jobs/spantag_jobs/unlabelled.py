@@ -1,5 +1,6 @@
 """`--unlabelled`: raw text, in any form that `spantag run` reads, as it is or labelled by a teacher."""
 
+import hashlib
 import logging
 from collections.abc import Sequence
 
@@ -7,6 +8,7 @@ import pyarrow as pa
 
 from spantag_core.corpora import read_corpus
 from spantag_core.errors import SpantagError
+from spantag_core.models.store import locate_model, model_fingerprint
 from spantag_core.storage import redact
 from spantag_core.training.data import Corpus
 from spantag_pipelines.reading import (
@@ -21,12 +23,16 @@ from spantag_pipelines.reading import (
 _log = logging.getLogger("spantag_core.training")
 
 
-def label_texts(inputs: Sequence[str], text_field: str, teacher: str, device: str, output: str) -> Corpus:
-    """Runs the pipeline into `output`, where an interrupted run goes on."""
+def label_texts(
+    inputs: Sequence[str], text_field: str, teacher: str, device: str, model_folder: str
+) -> Corpus:
+    """Runs the pipeline into a folder within `model_folder`, which stays, as labels can serve again."""
     from spantag_pipelines.run import Job, run
 
     names = ", ".join(map(redact, inputs))
-    _log.info("labelling %s with %s", names, redact(teacher))
+    key = hashlib.sha256(f"{model_fingerprint(locate_model(teacher))} {text_field}".encode()).hexdigest()
+    output = f"{model_folder}/_labelled-{key[:8]}"
+    _log.info("labelling %s with %s into %s", names, redact(teacher), redact(output))
     reading = ReadOptions(text_field=text_field)
     summary = run(
         Job(inputs=tuple(inputs), output=output, model=teacher, device=device, reading=reading), progress=True

@@ -16,6 +16,8 @@ PROCEDURES = {
         ("predictor", "risk", "minimum_risk", "adaptation"),
     ),
 }
+_KEYS = ("architecture", "tags", "init", "procedure")
+_TABLES = ("model", "training", "with_labelled")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,15 +43,20 @@ class Recipe:
             values = tomllib.loads(text)
         except tomllib.TOMLDecodeError as error:
             raise SpantagError(f"{name}: {error}") from None
-        values["model_changes"] = {}
+        model_changes: dict[str, Any] = {}
         try:
             for override in overrides:
-                _apply(override, values)
+                _apply(override, values, model_changes)
             procedure = values.get("procedure", "")
             if procedure not in ("", *PROCEDURES):
                 raise SpantagError(f"unknown procedure {procedure!r}; known: {', '.join(PROCEDURES)}")
             tables = {key: values.pop(key, {}) for key in PROCEDURES[procedure][1]} if procedure else {}
-            recipe = parse_settings(cls, values | {"name": name, "tables": tables}, "")
+            known = [*_KEYS, *_TABLES, *tables]
+            if unknown := [key for key in values if key not in known]:
+                raise SpantagError(f"unknown key {unknown[0]}; the known ones are {', '.join(known)}")
+            recipe = parse_settings(
+                cls, values | {"name": name, "tables": tables, "model_changes": model_changes}, ""
+            )
             recipe.training_settings(), recipe.training_settings(labelled=True)
         except SpantagError as error:
             raise SpantagError(f"recipe {name}: {error}") from None
@@ -61,7 +68,7 @@ class Recipe:
         )
 
 
-def _apply(override: str, values: dict[str, Any]) -> None:
+def _apply(override: str, values: dict[str, Any], model_changes: dict[str, Any]) -> None:
     path, equals, text = override.partition("=")
     table, _, key = path.strip().rpartition(".")
     if not equals or not key:
@@ -70,7 +77,7 @@ def _apply(override: str, values: dict[str, Any]) -> None:
         value = tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         value = text.strip()
-    if not table and key in ("architecture", "tags", "init", "procedure"):
+    if not table and key in _KEYS:
         values[key] = value
         return
     table = table or (
@@ -80,7 +87,7 @@ def _apply(override: str, values: dict[str, Any]) -> None:
         raise SpantagError(f"cannot set {override!r}; {table} is not a table")
     values[table][key] = value
     if table == "model":
-        values["model_changes"][key] = value
+        model_changes[key] = value
     elif table == "training":
         values.get("with_labelled", {}).pop(key, None)
         if key == "batch_sentences":

@@ -121,6 +121,7 @@ def test_a_transformer_runs_in_the_pipeline_and_teaches_a_fast_model(models, gol
     trained("fast", tmp_path / "student", *teaching)
     row = tagged(tmp_path / "student")
     assert (row["words"], row["upos"], row["xpos"]) == (WORDS, UPOS, XPOS)
+    assert pq.read_table(next((tmp_path / "student").glob("_labelled-*"))).num_rows == 60
     assert "| model-labelled |  | 60 | 240 |" in (tmp_path / "student" / "README.md").read_text("utf-8")
 
 
@@ -210,6 +211,7 @@ def test_a_malformed_corpus_is_refused_with_its_line(gold, tmp_path):
         (["fast", "--set=epochs=many"], "training.epochs is 'many'; expected a whole number"),
         (["fast", "--set=learning_rate=-1"], "training.learning_rate is -1"),
         (["fast", "--set=training.rate=1"], "unknown setting training.rate"),
+        (["fast", "--set=loop.epochs=1"], "unknown key loop"),
         (["fast", "--set=epochs"], "expected key=value"),
         (["fast", "--set=width=32"], "pass --init none"),
         (["fast", "--init=none", "--set=widht=32"], "unknown setting model.widht"),
