@@ -31,7 +31,9 @@ CASES = {
 }
 SPANTAG = [sys.executable, "-m", "spantag_jobs"]
 # A child starts with its parent's peak memory, so a small process stands in between.
-PEAK = "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss)"
+PEAK = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 def best_seconds(actions: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:

@@ -6,7 +6,6 @@ import unicodedata
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from spantag_pipelines.exports.strings import (
     CONTROLS,
@@ -14,14 +13,17 @@ from spantag_pipelines.exports.strings import (
     SPACES,
     TEXT,
     Characters,
+    Choices,
     Indices,
     as_tokens,
     concat,
     concatenated,
     from_python,
-    join,
+    integers,
     list_offsets,
+    literal,
     map_distinct,
+    weave,
     wrap,
 )
 from spantag_pipelines.exports.words import sentence_offsets, word_tags
@@ -39,44 +41,49 @@ def conllu_sentences(rows: pa.RecordBatch, first_number: int, offsets: bool = Fa
         return from_python([])
     starts, ends = text.positions(rows["starts"]), text.positions(rows["ends"])
     documents, sentences = list_offsets(rows["words"]), sentence_offsets(rows)
-    filled = np.diff(documents).nonzero()[0]
-    firsts, lasts = documents[filled], documents[filled + 1] - 1
-
-    gap_ends = np.roll(starts, -1)
-    gap_ends[lasts] = text.bounds[filled + 1]
-    gaps = text.slices(ends, gap_ends).dictionary_encode()
-    spacing = gaps.dictionary.to_pylist()
-    # A document may not end in SpaceAfter=No, so there the default is no space, and one space is spelled out.
-    marks = [*map(_spacing, spacing), *(gap and f"SpacesAfter={_escape(gap)}" for gap in spacing)]
-    mark_of_word = gaps.indices.to_numpy().copy()
-    mark_of_word[lasts] += len(spacing)
-    misc = from_python([mark or "_" for mark in marks]).take(wrap(mark_of_word))
-
-    indented = starts[firsts] > text.bounds[filled]
-    indents = text.slices(text.bounds[filled][indented], starts[firsts][indented])
-    misc = _extend(misc, firsts[indented], concat("SpacesBefore=", map_distinct(indents, _escape)))
-    if offsets:
-        ranges = concat("TokenRange=", rows["starts"].flatten(), ":", rows["ends"].flatten())
-        misc = _extend(misc, np.arange(len(words)), ranges)
-
+    misc, gaps = _spacing(text, starts, ends, documents)
     forms, changed = _forms(words, text, starts, ends, sentences)
-    originals = map_distinct(words.take(wrap(changed)), _escape)
-    misc = _extend(misc, changed, concat("OriginalForm=", originals))
+    misc = _extend(misc, changed, "OriginalForm=", words.take(wrap(changed)))
 
     if len(changed) or any(_visible(gap) != gap for gap in _inner(gaps, sentences)):
-        shown = np.array(gaps.indices) + 1
+        shown = gaps.indices + 1
         shown[sentences[1:] - 1] = 0
-        spaced = concat(forms, from_python(["", *map(_visible, spacing)]).take(wrap(shown)))
-        sentence_texts = join(spaced, sentences, "")
+        visible = from_python(["", *map(_visible, gaps.values.to_pylist())])
+        sentence_texts = weave([forms, Choices(visible, shown)], sentences)
     else:
         sentence_texts = text.slices(starts[sentences[:-1]], ends[sentences[1:] - 1])
 
-    lines = concat(
-        _numbers(sentences), forms, "_", word_tags(rows, "upos"), word_tags(rows, "xpos"), "_\t_\t_\t_", misc,
-        separator="\t",
-    )  # fmt: skip
-    comments = _comments(rows, first_number)
-    return concat(comments, "\n# text = ", sentence_texts, "\n", join(lines, sentences, "\n"), "\n\n")
+    if offsets:
+        misc = misc._replace(values=_then(misc.values, "TokenRange="))
+        last_column = [misc, rows["starts"].flatten(), ":", rows["ends"].flatten(), "\n"]
+    else:
+        last_column = [misc.between("", "\n")]
+    upos, xpos = word_tags(rows, "upos"), word_tags(rows, "xpos")
+    columns = [_numbers(sentences).between("", "\t"), forms, upos.between("\t_\t", "\t")]
+    lines = weave([*columns, xpos.between("", "\t_\t_\t_\t_\t"), *last_column], sentences)
+    return concat(_comments(rows, first_number), "\n# text = ", sentence_texts, "\n", lines, "\n")
+
+
+def _spacing(text: Characters, starts: Indices, ends: Indices, documents: Indices) -> tuple[Choices, Choices]:
+    """[n_words] each word's MISC, and what follows the word in the text."""
+    filled = np.diff(documents).nonzero()[0]
+    firsts, lasts = documents[filled], documents[filled + 1] - 1
+    gap_ends = np.roll(starts, -1)
+    gap_ends[lasts] = text.bounds[filled + 1]
+    spaced = (gap_ends > ends).nonzero()[0]
+    found = text.slices(ends[spaced], gap_ends[spaced]).dictionary_encode()
+    gaps, gap_of_word = ["", *found.dictionary.to_pylist()], np.zeros(len(starts), np.int32)
+    gap_of_word[spaced] = integers(found.indices) + 1
+
+    # A document may not end in SpaceAfter=No, so there the default is no space, and one space is spelled out.
+    at_end = [f"SpacesAfter={_escape(gap)}" if gap else "_" for gap in gaps]
+    within = [{"": "SpaceAfter=No", " ": "_"}.get(gap, mark) for gap, mark in zip(gaps, at_end, strict=True)]
+    misc = Choices(from_python(within + at_end), gap_of_word.copy())
+    misc.indices[lasts] += len(gaps)
+
+    indented = starts[firsts] > text.bounds[filled]
+    indents = text.slices(text.bounds[filled][indented], starts[firsts][indented])
+    return _extend(misc, firsts[indented], "SpacesBefore=", indents), Choices(from_python(gaps), gap_of_word)
 
 
 def _comments(rows: pa.RecordBatch, first_number: int) -> pa.Array:
@@ -88,19 +95,20 @@ def _comments(rows: pa.RecordBatch, first_number: int) -> pa.Array:
         ids = map_distinct(ids, _form)
     opens = np.arange(len(owners)) == documents[owners]
     newdoc = concat("# newdoc id = ", ids, "\n").take(pa.array(owners, mask=~opens))
-    return concat(newdoc, "# sent_id = ", wrap(owners + first_number), "-", _numbers(documents))
+    numbers = wrap(_numbers(documents).indices + 1)
+    return concat(newdoc, "# sent_id = ", wrap(owners + first_number), "-", numbers)
 
 
-def _numbers(offsets: Indices) -> pa.Array:
+def _numbers(offsets: Indices) -> Choices:
     """1, 2, 3, ... within each run between two offsets."""
     lengths = np.diff(offsets)
     names = wrap(np.arange(1, lengths.max() + 1)).cast(TEXT)
-    return names.take(wrap(np.arange(offsets[-1]) - offsets[:-1].repeat(lengths)))
+    return Choices(names, np.arange(offsets[-1]) - offsets[:-1].repeat(lengths))
 
 
 def _forms(
     words: pa.Array, text: Characters, starts: Indices, ends: Indices, sentences: Indices
-) -> tuple[pa.Array, Indices]:
+) -> tuple[Choices, Indices]:
     """The words as the format allows them, and which of them that changes."""
     suspect = np.zeros(len(words), np.bool_)
     if (tokens := as_tokens(words)) is not words:
@@ -113,7 +121,9 @@ def _forms(
     before = words.take(wrap(which))
     after = map_distinct(before, _form)
     differs = np.array(pc.not_equal(before, after), np.bool_)
-    return _replace(words, which[differs], after.filter(differs)), which[differs]
+    return _substitute(Choices(words, np.arange(len(words))), which[differs], after.filter(differs)), which[
+        differs
+    ]
 
 
 def _is_composed(text: str) -> bool:
@@ -124,20 +134,16 @@ def _form(word: str) -> str:
     return unicodedata.normalize("NFC", _BLANKS.sub(" ", word).strip())
 
 
-def _inner(gaps: pa.DictionaryArray, sentences: Indices) -> list[str]:
+def _inner(gaps: Choices, sentences: Indices) -> list[str]:
     """The distinct gaps that lie within a sentence."""
-    counts = np.bincount(gaps.indices, minlength=len(gaps.dictionary))
-    counts -= np.bincount(gaps.indices.to_numpy()[sentences[1:] - 1], minlength=len(counts))
-    return gaps.dictionary.filter(counts > 0).to_pylist()
+    counts = np.bincount(gaps.indices, minlength=len(gaps.values))
+    counts -= np.bincount(gaps.indices[sentences[1:] - 1], minlength=len(counts))
+    return gaps.values.filter(counts > 0).to_pylist()
 
 
 def _visible(gap: str) -> str:
     """In `# text`, what lies between two words must be white space that stays on the line."""
     return unicodedata.normalize("NFC", "".join(char if char in SPACES + "\t" else " " for char in gap))
-
-
-def _spacing(gap: str) -> str:
-    return {"": "SpaceAfter=No", " ": ""}.get(gap, f"SpacesAfter={_escape(gap)}")
 
 
 def _escape(text: str) -> str:
@@ -149,16 +155,17 @@ def _escape(text: str) -> str:
     return "".join(_ESCAPES.get(char) or escaped(char) for char in text)
 
 
-def _extend(misc: pa.Array, which: Indices, attributes: pa.Array) -> pa.Array:
+def _extend(misc: Choices, which: Indices, name: str, values: pa.Array) -> Choices:
     """Adds an attribute to the MISC of some words."""
-    present = misc.take(wrap(which))
-    extended = pc.if_else(pc.equal(present, "_"), attributes, concat(present, attributes, separator="|"))
-    return _replace(misc, which, extended)
+    extended = concat(_then(misc.values.take(wrap(misc.indices[which])), name), map_distinct(values, _escape))
+    return _substitute(misc, which, extended)
 
 
-def _replace(strings: pa.Array, which: NDArray[np.integer], replacements: pa.Array) -> pa.Array:
-    if len(which) in (0, len(strings)):
-        return replacements if len(which) else strings
-    order = np.arange(len(strings))
-    order[which] = len(strings) + np.arange(len(which))
-    return pa.concat_arrays([strings.cast(TEXT), replacements]).take(wrap(order))
+def _then(misc: pa.Array, name: str) -> pa.Array:
+    return pc.if_else(pc.equal(misc, literal("_")), literal(name), concat(misc, "|", name))
+
+
+def _substitute(strings: Choices, which: Indices, replacements: pa.Array) -> Choices:
+    indices = strings.indices.copy()
+    indices[which] = len(strings.values) + np.arange(len(which))
+    return Choices(pa.concat_arrays([strings.values.cast(TEXT), replacements]), indices)

@@ -3,6 +3,7 @@
 import json
 import math
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
@@ -34,6 +35,7 @@ def json_objects(columns: dict[str, pa.Array], end: str = "") -> pa.Array:
     return concat(*parts, f"{pending}}}{end}")
 
 
+@lru_cache(maxsize=1024)
 def _key(name: str) -> str:
     return f'"{_escape(from_python([name]))[0].as_py()}"'
 

@@ -1,7 +1,8 @@
 """Building text from Arrow arrays. Results have 64-bit offsets, since one record may outgrow 2 GiB."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -37,13 +38,15 @@ def from_python(strings: list[str]) -> pa.Array:
     return from_bytes(b"".join(encoded), np.cumsum([0, *map(len, encoded)], dtype=np.int64))
 
 
+@lru_cache(maxsize=1024)
 def literal(string: str) -> pa.Scalar:
     return from_python([string])[0]
 
 
 def concatenated(strings: pa.Array) -> pa.Buffer:
     """The bytes of all the strings, not copied."""
-    _, offsets, data = strings.cast(TEXT).buffers()
+    strings = strings.cast(TEXT)
+    _, offsets, data = strings.buffers()
     if not len(strings) or data is None:
         return pa.py_buffer(b"")
     bounds = np.frombuffer(offsets, np.int64)
@@ -61,6 +64,32 @@ def join(strings: pa.Array, offsets: Indices, separator: str = " ") -> pa.Array:
     return pc.binary_join(
         pa.LargeListArray.from_arrays(wrap(offsets), strings.cast(TEXT)), literal(separator)
     )
+
+
+class Choices(NamedTuple):
+    """A column of strings that repeat, which can be changed without spelling each one out."""
+
+    values: pa.Array
+    indices: NDArray[np.integer]
+
+    def between(self, before: str, after: str) -> "Choices":
+        return self._replace(values=concat(before, self.values, after))
+
+
+def weave(parts: list[Choices | pa.Array | str], offsets: Indices) -> pa.Array:
+    """As `join(concat(*parts), offsets, "")`, but several times as fast for short strings."""
+    pool: list[pa.Array] = []
+    order, size = np.empty((offsets[-1], len(parts)), np.int32), 0
+    for place, part in enumerate(parts):
+        if isinstance(part, str):
+            part = Choices(from_python([part]), np.zeros(1, np.int32))
+        elif not isinstance(part, Choices):
+            part = Choices(part, np.arange(len(part), dtype=np.int32))
+        order[:, place] = part.indices + size
+        pool.append(part.values.cast(TEXT))
+        size += len(part.values)
+    _, bounds, data = pa.concat_arrays(pool).take(wrap(order.ravel())).buffers()
+    return from_bytes(data, np.frombuffer(bounds, np.int64).take(offsets * len(parts)))
 
 
 def list_offsets(lists: pa.Array) -> Indices:
@@ -94,8 +123,6 @@ class Escape:
 
     def __call__(self, strings: pa.Array) -> pa.Array:
         """Gives back the same object if there is nothing to replace."""
-        if pa.types.is_dictionary(strings.type):
-            return self(strings.dictionary).cast(TEXT).take(strings.indices)
         utf8, offsets = string_buffers(strings.cast(pa.string()))
         tables = self._first_bytes, self._numbers, self._bounds, self._bytes
         out_offsets = np.zeros(len(offsets), np.int64)

@@ -2,20 +2,23 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from spantag_pipelines.exports.strings import (
     CONTROLS,
     LINE_BREAKS,
     SPACES,
     TEXT,
+    Choices,
     Escape,
     Indices,
     as_tokens,
-    concat,
     flat_integers,
+    from_python,
+    integers,
     join,
     list_offsets,
-    literal,
+    weave,
 )
 
 _MOSES_ENTITIES = {
@@ -31,17 +34,20 @@ def spaced_words(
     """A string for each run of words between two offsets: `word`, `word/TAG` or, for Moses, `word|TAG`."""
     escape = _as_moses_tokens if moses else as_tokens
     tokens = escape(rows["words"].flatten())
-    if tags:
-        tokens = concat(tokens, word_tags(rows, tags, escape), separator="|" if moses else "/")
-    return join(tokens, offsets)
+    if not tags:
+        return join(tokens, offsets)
+    suffixes = word_tags(rows, tags, escape).between("|" if moses else "/", " ")
+    return pc.ascii_rtrim(weave([tokens, suffixes], offsets), " ")
 
 
-def word_tags(rows: pa.RecordBatch, layer: str, escape: Escape = as_tokens) -> pa.Array:
+def word_tags(rows: pa.RecordBatch, layer: str, escape: Escape = as_tokens) -> Choices:
     """[n_words] `upos` or `xpos`, with `_` where the model has none."""
+    none = from_python(["_"])
     if rows[layer].null_count:
-        return pa.repeat(literal("_"), int(list_offsets(rows["words"])[-1]))
-    tags = escape(rows[layer].flatten()).cast(TEXT)
-    return tags.fill_null(literal("_")) if tags.null_count else tags
+        return Choices(none, np.zeros(list_offsets(rows["words"])[-1], np.int32))
+    tags = rows[layer].flatten()
+    indices = tags.indices.fill_null(len(tags.dictionary)) if tags.null_count else tags.indices
+    return Choices(pa.concat_arrays([escape(tags.dictionary).cast(TEXT), none]), integers(indices))
 
 
 def sentence_offsets(rows: pa.RecordBatch) -> Indices:

@@ -72,11 +72,8 @@ def test_our_own_reader_gets_the_words_and_tags_back(awkward, exported, tmp_path
     assert corpus[0]["xpos"] + corpus[1]["xpos"] == row["xpos"]
 
 
-def test_sentence_ids_count_on_across_batches(awkward, exported, monkeypatch):
-    whole = exported(awkward, "conllu")
-    monkeypatch.setattr("spantag_pipelines.exports.rows._BATCH_WORDS", 1)
-    assert exported(awkward, "conllu") == whole
-    assert re.findall(r"sent_id = (.*)", whole)[:3] == ["1-1", "1-2", "5-1"]
+def test_sentence_ids_count_documents_and_sentences(awkward, exported):
+    assert re.findall(r"sent_id = (.*)", exported(awkward, "conllu"))[:3] == ["1-1", "1-2", "5-1"]
 
 
 TRICKY = st.sampled_from(

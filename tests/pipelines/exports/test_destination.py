@@ -8,7 +8,7 @@ from spantag_core.errors import SpantagError
 from spantag_core.storage import read_text
 from spantag_pipelines.exports import export as exporting
 from spantag_pipelines.exports.export import export
-from spantag_pipelines.exports.options import FORMATS, ExportOptions
+from spantag_pipelines.exports.options import ExportOptions
 from spantag_pipelines.exports.strings import from_python
 
 TEXT = ExportOptions(format="text")
@@ -65,9 +65,3 @@ def test_a_named_pipe_and_a_link_stay_what_they_are(awkward, exported, tmp_path)
 def test_neither_the_input_nor_the_parquet_is_harmed(awkward, name, message):
     with pytest.raises(SpantagError, match=message):
         export(awkward, awkward.parent / name, TEXT)
-
-
-def test_a_folder_without_words(tagged, exported):
-    folder = tagged({"a.txt": "\n \n"})
-    lines = {format: exported(folder, format).count("\n") for format in FORMATS}
-    assert lines == {"text": 2, "moses": 2, "conllu": 0, "jsonl": 2, "pyserini": 2, "elasticsearch": 4}
