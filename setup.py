@@ -48,9 +48,11 @@ setup(
         "test": [
             "bm25s",
             "duckdb",
+            "gcp-storage-emulator",
             "hypothesis",
             "mypy",
             "playwright",
+            "psutil",
             "pytest",
             "regex",
             "ruff",
