@@ -70,6 +70,11 @@ class Scene:
         for name, data in files.items():
             self.store.pipe_file(f"{self.root}/input/{name}", data)
 
+    def copy(self, source: str, target: str) -> None:
+        for path in [*self.store.glob(f"{self.root}/{source}/**/*.*"), f"{self.root}/{source}/_SUCCESS"]:
+            name = path.rpartition(f"/{source}/")[2]
+            self.store.pipe_file(f"{self.root}/{target}/{name}", self.store.cat_file(path))
+
     def command(self, output: str, *options: str) -> list[str]:
         return [
             *(sys.executable, "-m", "spantag_jobs.run", f"{self.root}/input", "-o", f"{self.root}/{output}"),
@@ -108,7 +113,7 @@ def kill_and_resume(
     for attempt in itertools.count():
         output = f"run-{seed}-{attempt}"
         if is_update:
-            scene.store.copy(f"{scene.root}/yesterday/", f"{scene.root}/{output}/", recursive=True)
+            scene.copy("yesterday", output)
         old = scene.listing(output)
         with subprocess.Popen(scene.command(output, *options)) as driver:
             try:

@@ -95,13 +95,20 @@ def main(ctx: click.Context, quiet: bool, **options: Any) -> None:
         beam_options=ctx.meta["beam_options"],
         **options,
     )
+    # Also needed to stop at all as a container's first process, which ignores signals by default.
+    previous = signal.signal(signal.SIGTERM, _interrupt)
+    ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
     try:
         summary = run(job, progress=not quiet)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         click.echo("\nInterrupted. The same command resumes from the finished parts.", err=True)
-        sys.exit(128 + signal.SIGINT)
+        sys.exit(128 + (interrupt.args[0] if interrupt.args else signal.SIGINT))
     if summary and not quiet:
         click.echo(_describe(summary, redact(job.output).rstrip("/")))
+
+
+def _interrupt(number: int, frame: object) -> None:
+    raise KeyboardInterrupt(number)
 
 
 def _describe(summary: "Summary", output: str) -> str:

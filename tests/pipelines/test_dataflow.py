@@ -4,9 +4,11 @@ import json
 import re
 import runpy
 import shutil
+import socket
 import subprocess
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import apache_beam as beam
 import fsspec
@@ -35,6 +37,15 @@ def make_job(cloud=None, beam_options=(), **options):
         cloud=replace(CLOUD, **cloud or {}),
         beam_options=(*beam_options, "--dry_run=true"),
     )
+
+
+@pytest.fixture(autouse=True)
+def no_network(monkeypatch):
+    def refuse(*arguments, **options):
+        pytest.fail("tried to use the network")
+
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    monkeypatch.setattr(socket.socket, "connect", refuse)
 
 
 @pytest.fixture
@@ -92,6 +103,7 @@ def test_the_translated_job_has_container_accelerator_and_staging(translated, tm
         ({"beam_options": ["--runner=FlinkRunner"]}, "contradicts"),
         ({"inputs": ("raw",)}, "cannot reach the local path raw"),
         ({"inputs": ("sftp://ann:hunter2@files/raw",)}, "^sftp://files/raw: .* no credentials"),
+        ({"output": "gs://b/tagged"}, "valid bucket name"),
         ({"output": "s3://corpus/tagged"}, "--temp-location must be a gs://"),
     ],
 )
@@ -130,6 +142,33 @@ def test_a_templates_job_finishes_the_folder_without_a_driver(
             pipeline | dataflow.FinishFolder(contexts.pop())
         assert read_column(output=job.output) == texts
         assert "天气很好" in read_column("words", job.output)[0]
+
+
+def test_the_driver_reports_how_the_job_ended(write_input, tmp_path, monkeypatch):
+    write_input("a.jsonl", 1)
+    root = f"memory://{tmp_path.name}"
+    store = fsspec.filesystem("memory")
+    store.pipe_file(f"{root}/in/a.jsonl", (tmp_path / "in/a.jsonl").read_bytes() + b"{\n{\n")
+    cloud = replace(CLOUD, temp_location="gs://corpus/temp")
+    job = Job(inputs=(f"{root}/in",), output=f"{root}/out", runner="dataflow", cloud=cloud)
+    failed = SimpleNamespace(state="FAILED", job_id=lambda: "job-7")
+
+    def run_here(runner):
+        pipeline = beam.Pipeline(FnApiRunner(), beam.pipeline.PipelineOptions([]))
+        pipeline | dataflow.FinishFolder(runner.context)
+        try:
+            return pipeline.run()
+        except SpantagError:
+            return failed
+
+    monkeypatch.setattr(dataflow.Dataflow, "submit", lambda runner: failed)
+    with pytest.raises(SpantagError, match=r"ended as FAILED: .*/europe-west4/job-7"):
+        run(job)
+    monkeypatch.setattr(dataflow.Dataflow, "submit", run_here)
+    with pytest.raises(SpantagError, match="2 of 3 records were rejected"):
+        run(job)
+    store.pipe_file(f"{root}/in/a.jsonl", (tmp_path / "in/a.jsonl").read_bytes())
+    assert run(job).counts.documents == 1
 
 
 def test_the_flex_template_takes_the_parameters_of_its_metadata(translated):

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import psutil
 import pyarrow.parquet as pq
@@ -70,11 +71,17 @@ def test_killed_runs_end_with_the_rows_of_an_undisturbed_one(tmp_path):
     assert "all equal" in kill_and_resume(scene, 2, "worker", None, is_update=False)
 
 
-@pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)])
+@pytest.mark.parametrize(
+    ("sent", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -signal.SIGKILL)]
+)
 def test_workers_open_no_port_and_end_with_their_driver(sent, status, write_input, tmp_path):
     write_input("a.txt", 20000)
     command = [sys.executable, "-m", "spantag_jobs.run", "in", "-o", "out", "--workers=1", "--shard-size=1K"]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as driver:
+    # A shell's background job inherits an ignored SIGINT.
+    heed_sigint = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, preexec_fn=heed_sigint
+    ) as driver:
         while driver.poll() is None and not list(tmp_path.glob("out/*.parquet")):
             time.sleep(0.02)
         processes = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children()]

@@ -79,7 +79,7 @@ class Dask(Runner):
         stage(self.context)
         pipeline = beam.Pipeline(DaskRunner(), self._options)
         pipeline | beam.Create(tasks) | TagShards(staged_context(self.context))
-        result = pipeline.run()
+        result: Any = pipeline.run()
         self.resources.callback(result.client.close)  # which cancels what has not started
         self._wait(result.client, result.futures, on_part)
 

@@ -9,6 +9,7 @@ from apache_beam.options.pipeline_options import (
     SetupOptions,
     WorkerOptions,
 )
+from apache_beam.options.pipeline_options_validator import PipelineOptionsValidator
 
 from spantag_core.errors import SpantagError
 from spantag_core.storage import redact
@@ -62,7 +63,7 @@ def _check_locations(job: Job) -> None:
     for url in (*job.inputs, job.output):
         if "://" not in url or url.startswith("file://"):
             raise SpantagError(f"Dataflow's workers cannot reach the local path {url}; use a gs:// URL")
-        if "@" in url and redact(url) != url:
+        if redact(url) != url:
             raise SpantagError(
                 f"{redact(url)}: a Dataflow job shows its URLs to all who can view it, so they may hold no "
                 "credentials; grant access to the workers' service account"
@@ -76,9 +77,14 @@ def _check_project(cloud: GoogleCloudOptions, job: Job) -> None:
         raise SpantagError(f"--runner dataflow needs --region, such as us-central1, not {cloud.region!r}")
     cloud.temp_location = cloud.temp_location or f"{job.output.rstrip('/')}/_dataflow"
     cloud.staging_location = cloud.staging_location or f"{cloud.temp_location.rstrip('/')}/staging"
-    for location in (cloud.temp_location, cloud.staging_location):
-        if not re.fullmatch(r"gs://[^/]+/.+", location):
-            raise SpantagError(f"--temp-location must be a gs://BUCKET/FOLDER URL, not {redact(location)}")
+    # Given locations that it finds invalid, Beam would create a bucket of its own, even in a dry run.
+    validator = PipelineOptionsValidator(cloud, None)
+    for name in ("temp_location", "staging_location"):
+        if validator.validate_gcs_path(cloud, name):
+            raise SpantagError(
+                f"--temp-location must be a gs://BUCKET/FOLDER URL with a valid bucket name, "
+                f"not {redact(getattr(cloud, name))}"
+            )
 
 
 def has_gpus(options: PipelineOptions) -> bool:

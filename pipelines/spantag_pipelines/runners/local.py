@@ -7,6 +7,7 @@ authentication, deals out all the work at the start, and hangs when a worker is 
 import os
 import subprocess
 import sys
+import tempfile
 from collections import Counter, deque
 from contextlib import suppress
 from dataclasses import replace
@@ -69,11 +70,13 @@ class Local(Runner):
         waiting = deque(sorted(tasks, key=lambda task: -task.shard.weight))
         n_workers = min(self.parallelism(), len(tasks))
         context = replace(self.context, threads=self.parallelism())
+        # Workers are stopped without notice, so the driver clears their temporary files.
+        scratch = self.resources.enter_context(tempfile.TemporaryDirectory(prefix="spantag-"))
         deaths: Counter[str] = Counter()
         busy: dict[object, _Worker] = {}
 
         def start_worker() -> _Worker:
-            worker = _Worker(threads=max(1, count_cores() // n_workers))
+            worker = _Worker(max(1, count_cores() // n_workers), scratch)
             self.resources.callback(worker.stop)  # an idle worker stays, since it may hold a GPU's model
             worker.send((context, self.job.beam_options))
             return worker
@@ -108,12 +111,13 @@ class Local(Runner):
 class _Worker:
     task: Task
 
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, scratch: str) -> None:
         self.connection, theirs = Pipe()
         environment = {
             **dict.fromkeys(_THREAD_LIMITS, str(threads)),
             **_KEEP_MEMORY,
             **os.environ,
+            "TMPDIR": scratch,
             "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
         }
         # Not `multiprocessing`, which would run the caller's script again, or fork its threads.
