@@ -28,9 +28,11 @@ def inference_half_type(device: torch.device) -> torch.dtype | None:
 
 
 class OneDnnLinear(nn.Linear):
-    """For inference only. torch sends float32 products to MKL, which leaves AVX-512 unused on AMD."""
+    """torch sends float32 products to MKL, which leaves AVX-512 unused on AMD. oneDNN's have no gradient."""
 
     def forward(self, input: Tensor) -> Tensor:
+        if torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") or not input.is_cpu:
+            return super().forward(input)
         return torch.ops.mkldnn._linear_pointwise(input, self.weight, self.bias, "none", [], "")
 
 

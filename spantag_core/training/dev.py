@@ -10,6 +10,7 @@ from spantag_core.decoding.confidence import fit_temperature
 from spantag_core.evaluation import score
 from spantag_core.models.loading import criterion_index
 from spantag_core.models.network import Network
+from spantag_core.models.precision import use_onednn
 from spantag_core.models.torch_engine import TorchEngine
 from spantag_core.tagger import Tagger
 from spantag_core.training.data import Corpus
@@ -20,6 +21,7 @@ _CALIBRATION_UNITS = 50_000
 
 def dev_scores(network: Network, corpora: Sequence[Corpus]) -> dict[str, float]:
     """F1 over all the corpora together. The first is the joint one, if there are tags."""
+    use_onednn(network)
     correct: Counter[str] = Counter()
     total: Counter[str] = Counter()
     for corpus in corpora:
