@@ -21,7 +21,7 @@ N_SPECIAL = 4
 
 # Positions in a batch, and how many of them may be padding. A GPU loses more by a small batch.
 _BATCH_TOKENS = {"cpu": 2048, "cuda": 32768}
-_BATCH_PADDING = {"cpu": 48, "cuda": 1536}
+_BATCH_PADDING = {"cpu": 16, "cuda": 1536}
 _TRAINING_PADDING = {"cpu": 128, "cuda": 8192}
 
 
