@@ -13,6 +13,7 @@ import json
 import logging
 import multiprocessing
 import time
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from fnmatch import fnmatch
 from functools import cache
@@ -30,6 +31,7 @@ from spantag_core.models.config import ModelConfig
 from spantag_core.models.crf import CrfNetwork
 from spantag_core.models.loading import choose_device, criterion_index
 from spantag_core.models.network import Network
+from spantag_core.models.precision import half_type
 from spantag_core.models.torch_engine import TorchEngine
 from spantag_core.tagger import Tagger
 from spantag_core.text.units import FREE
@@ -84,6 +86,8 @@ class Options:
     encoder: str
     device: str
     rows: int
+    train_units: int
+    dev_rows: int
     overrides: tuple[str, ...]
 
     def costs_file(self, corpus: str) -> Path:
@@ -143,10 +147,11 @@ def train_and_dev(options: Options, name: str) -> tuple[Corpus, Corpus]:
     return (read(options, train), read(options, dev)) if dev else hold_out(read(options, train))
 
 
-def risk_sample(examples: Examples, source: int, plan: Plan) -> Any:
-    """The sentences of one corpus that go on after the first stage; the same in every job."""
-    own = np.flatnonzero(examples.sources == source)
-    return own[sample_up_to(np.diff(examples.unit_offsets)[own], plan.risk.max_units, seed=0)]
+def sample(examples: Examples, sources: Iterable[int], units: int) -> Examples:
+    """About `units` of each of these corpora: the same in every job, and a part of any larger sample."""
+    lengths = np.diff(examples.unit_offsets)
+    parts = [np.flatnonzero(examples.sources == source) for source in sources]
+    return examples.take(np.concatenate([own[sample_up_to(lengths[own], units, seed=0)] for own in parts]))
 
 
 def with_noise(examples: Examples) -> Examples:
@@ -169,7 +174,7 @@ def write_window_costs(options: Options) -> None:
     learnt = pooled.take(sample_up_to(np.diff(pooled.unit_offsets), PREDICTOR_UNITS, seed=1))
     predictor = train_predictor(plan, learnt, options.device)
     for source, name in enumerate(CORPORA):
-        costs = score_windows(predictor, pooled.take(risk_sample(pooled, source, plan)).units)
+        costs = score_windows(predictor, sample(pooled, [source], plan.risk.max_units).units)
         partial = options.output / "partial.npz"
         np.savez(partial, **vars(costs))
         partial.replace(options.costs_file(name))
@@ -194,7 +199,10 @@ def run_job(job: Job, options: Options) -> None:
     recipe, device = job.recipe(options), options.device
     names = list(CORPORA) if job.setting == "multi" else [job.corpus]
     trains, devs = zip(*(train_and_dev(options, name) for name in names), strict=True)
-    dev = [replace(corpus, criterion=name) for name, corpus in zip(names, devs, strict=True)]
+    dev = [
+        replace(corpus, table=corpus.table.slice(0, options.dev_rows or None), criterion=name)
+        for name, corpus in zip(names, devs, strict=True)
+    ]
     tests = {(job.setting, name): replace(read(options, CORPORA[name][2]), criterion=name) for name in names}
     if (job.setting, job.corpus) == ("single", "pku"):
         tests |= {("cross-domain", name): read(options, f"{name}/test.txt") for name in DOMAINS}
@@ -208,18 +216,26 @@ def run_job(job: Job, options: Options) -> None:
     assert plan.minimum_risk_loop is not None
     loop = replace(plan.minimum_risk_loop, minutes=0)  # the three ways must be equally long
     torch.manual_seed(settings.seed)
-    network = CrfNetwork.create(config, examples)
+    first, then = (
+        sample(examples, range(len(names)), units) for units in (options.train_units, plan.risk.max_units)
+    )
+    network = CrfNetwork.create(config, first)
+    half = half_type(torch.device(device)) if settings.mixed_precision else None
+    as_trained = torch.autocast(torch.device(device).type, half, enabled=half is not None)
 
     hardware = "CPU" if device == "cpu" else torch.cuda.get_device_name(device)
-    result: dict[str, Any] = {**asdict(job), "hardware": hardware, "rows": options.rows, "stages": {}}
+    result: dict[str, Any] = {**asdict(job), "hardware": hardware, "stages": {}}
+    result["units"] = {"first": first.n_units, "then": then.n_units}
     result["settings"] = {"model": recipe.model, "first": asdict(settings), "then": asdict(loop)}
     scores: dict[str, dict[tuple[str, str], Score]] = {}
 
     def score_dev(network: Network) -> dict[str, float]:
-        return {"word_f1": dev_scores(network, dev)["word_f1"]}
+        with as_trained:
+            return {"word_f1": dev_scores(network, dev)["word_f1"]}
 
     def record(stage: str, outcome: Outcome) -> None:
-        scores[stage] = {row: word_score(network, corpus) for row, corpus in tests.items()}
+        with as_trained:
+            scores[stage] = {row: word_score(network, corpus) for row, corpus in tests.items()}
         entries = {" ".join(row): {"f1": found.f1} for row, found in scores[stage].items()}
         if stage in FORMS:
             for row, found in scores[stage].items():
@@ -235,16 +251,13 @@ def run_job(job: Job, options: Options) -> None:
         figures = " ".join(f"{found.f1:.2f}" for found in scores[stage].values())
         _log.info("%s %s: dev %.2f, test %s", job.name, stage, outcome.scores["word_f1"], figures)
 
-    record("first", fit(network, examples, settings, score_dev=score_dev, device=device))
+    record("first", fit(network, first, settings, score_dev=score_dev, device=device))
     start = {name: value.clone() for name, value in network.state_dict().items()}
-    sample = examples.take(
-        np.concatenate([risk_sample(examples, source, plan) for source in range(len(names))])
-    )
-    record("baseline", fit(network, sample, loop, score_dev=score_dev, device=device))
+    record("baseline", fit(network, then, loop, score_dev=score_dev, device=device))
     costs = await_window_costs(options, names)
     for form in FORMS:
         network.load_state_dict(start)
-        objective = MinimumRisk(network, sample, costs, replace(plan.risk, form=form), loop.seed)  # type: ignore[arg-type]
+        objective = MinimumRisk(network, then, costs, replace(plan.risk, form=form), loop.seed)  # type: ignore[arg-type]
         gaps = objective.risks[:, 1:] - objective.risks[:, :1]
         result[f"perturbations_with_more_{form}_risk"] = float((gaps[gaps != 0] > 0).mean())
         record(
@@ -328,6 +341,8 @@ def table(folders: list[Path]) -> str:
 @click.option("--workers", default=10, show_default=True, help="Processes that share the device.")
 @click.option("--only", multiple=True, metavar="GLOB", help="Jobs, named like bilstm-noisy-ud.")
 @click.option("--rows", default=0, help="Read only this many rows of each corpus, for a trial.")
+@click.option("--train-units", default=0, help="Train on a sample of this size from each corpus.")
+@click.option("--dev-rows", default=0, help="Choose weights on this many rows of each dev set.")
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Changes both recipes.")
 @click.option("--merge", multiple=True, type=click.Path(exists=True, path_type=Path), help="Earlier results.")
 def main(
@@ -338,6 +353,8 @@ def main(
     workers: int,
     only: tuple[str, ...],
     rows: int,
+    train_units: int,
+    dev_rows: int,
     overrides: tuple[str, ...],
     merge: tuple[Path, ...],
 ) -> None:
@@ -350,7 +367,7 @@ def main(
         return path.exists() and FORMS[-1] in json.loads(path.read_text())["stages"]
 
     jobs = [job for job in all_jobs() if any(fnmatch(job.name, glob) for glob in only or ("*",))]
-    options = Options(data, output, encoder, choose_device(device), rows, overrides)
+    options = Options(data, output, encoder, choose_device(device), rows, train_units, dev_rows, overrides)
     run_jobs([job for job in jobs if not is_done(job)], options, workers)
     click.echo(table([*merge, output]))
     if failed := [job.name for job in jobs if not is_done(job)]:
