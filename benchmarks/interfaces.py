@@ -70,7 +70,7 @@ def time_api(data: Path) -> None:
     for name, tag in ways.items():
         cells = [
             f"{best_seconds(lambda: tag([text]), 5, 200) * 1e6:.0f} µs" for text in (sentence[:10], sentence)
-        ]  # noqa: B023
+        ]
         for texts in samples.values():
             cells.append(f"{sum(map(len, texts)) / best_seconds(lambda: tag(texts), 5) / 1e6:.1f}M/s")  # noqa: B023
         print(f"| {name} | {' | '.join(cells)} |")

@@ -1,5 +1,6 @@
 """A model's labels, and what tags from a dictionary make of them."""
 
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -46,7 +47,8 @@ class TagSet:
             return self._usual([other for other in self._labels if other[1] == tag])
         if label[0] is None:  # without UPOS there is nothing to translate into
             return None, tag
-        upos = tag.upper() if tag.upper() in UNIVERSAL_TAGS else JIEBA_TAGS.get(tag, "")
+        typed = unicodedata.normalize("NFKC", tag).rstrip(".").upper()
+        upos = JIEBA_TAGS.get(tag, typed if typed in UNIVERSAL_TAGS else "")
         if upos == "":
             return label[0], tag
         if upos is None or upos == label[0]:

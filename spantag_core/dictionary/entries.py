@@ -37,7 +37,7 @@ def read_entries(url: Location) -> Entries:
         raise SpantagError(f"{name} has {len(lines):,} lines; a dictionary may have {MAX_ENTRIES:,}")
     lines = pc.utf8_trim(lines.cast(pa.string()), " \r\u3000\xa0\ufeff")
     cells = pc.split_pattern(_with_tabs(lines), "\t")
-    offsets, values = cells.offsets.to_numpy(), pc.utf8_trim_whitespace(cells.values)
+    offsets, values = cells.offsets.to_numpy(), pc.utf8_trim_whitespace(_unquoted(cells.values))
     line_of = np.repeat(np.arange(len(lines)), np.diff(offsets))
     words = values.take(offsets[:-1])
 
@@ -60,7 +60,12 @@ def read_entries(url: Location) -> Entries:
         np.flatnonzero(lengths > MAX_ENTRY_CHARACTERS), f"an entry may have {MAX_ENTRY_CHARACTERS} characters"
     )
 
-    keep = lengths > 0
+    is_named_tag = _flags(pc.is_in(words.take(tagged), pa.array(sorted(UNIVERSAL_TAGS - {"X"}))))
+    refuse(
+        tagged[is_named_tag & ~_flags(pc.string_is_ascii(values.filter(is_tag)))], "the word must come first"
+    )
+
+    keep = (lengths > 0) & ~_flags(pc.starts_with(words, "# "))
     keep[0] &= not pc.match_substring_regex(pc.binary_join(cells[:1], "\t"), _HEADER)[0].as_py()
     tag_of = np.full(len(lines), -1)
     tag_of[tagged] = np.flatnonzero(is_tag)
@@ -77,6 +82,13 @@ def read_entries(url: Location) -> Entries:
 
 def _flags(array: pa.BooleanArray) -> NDArray[np.bool_]:
     return array.to_numpy(zero_copy_only=False)
+
+
+def _unquoted(cells: pa.StringArray) -> pa.StringArray:
+    """A spreadsheet may put any cell in quotation marks, and doubles those inside it."""
+    quoted = pc.and_(pc.starts_with(cells, '"'), pc.ends_with(cells, '"'))
+    inner = pc.replace_substring(pc.utf8_slice_codeunits(cells.filter(quoted), 1, -1), '""', '"')
+    return pc.replace_with_mask(cells, quoted, inner)
 
 
 def _with_tabs(lines: pa.StringArray) -> pa.StringArray:

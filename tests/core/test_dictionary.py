@@ -83,6 +83,7 @@ def test_spellings_that_fold_alike_keep_their_own_tags(tag):
     ("given_tag", "expected"),
     [
         ("verb", ("VERB", "VV")),
+        ("Ｖｅｒｂ.", ("VERB", "VV")),
         ("nz", ("PROPN", "NNP")),
         ("JJ", ("ADJ", "JJ")),
         ("art", ("NOUN", "art")),
@@ -125,6 +126,7 @@ def test_a_plain_list_keeps_its_spaces_and_commas(write):
         ("云端 Pro\tPROPN\t\n\t\t\n数据仓库\t\t\n", "utf-16"),
         ("词语\t词性\n云端 Pro \t PROPN\n数据仓库\t120", "gb18030"),
         ('word,tag\n"云端 Pro","PROPN"\n数据仓库,\n', "utf-8"),
+        ('# 产品名\n"云端 Pro"\t"PROPN"\n"数据仓库"\t""\n', "utf-8"),
         ("云端 Pro;PROPN\n数据仓库;\n;\n", "utf-8"),
     ],
 )
@@ -138,7 +140,12 @@ def test_an_empty_dictionary_changes_nothing(write):
 
 @pytest.mark.parametrize(
     ("line", "cause"),
-    [("词\tNOUN\tVERB", "at most a tag"), ("\tNOUN", "word is missing"), ("长" * 257, "256 characters")],
+    [
+        ("词\tNOUN\tVERB", "at most a tag"),
+        ("\tNOUN", "word is missing"),
+        ("NOUN\t词", "word must come first"),
+        ("长" * 257, "256 characters"),
+    ],
 )
 def test_a_bad_line_is_named(write, line, cause):
     with pytest.raises(SpantagError, match=f"words.txt, line 2: .*{cause}"):
