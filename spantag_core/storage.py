@@ -40,6 +40,9 @@ _STORE_SETTINGS: dict[str, dict[str, Any]] = {
     "gs": _GCS_SETTINGS,
     "gcs": _GCS_SETTINGS,
 }
+# GB2312's Han characters and punctuation. A query or a short word list in them is valid Big5 too, and
+# gives the detector too little to go on; three Big5 characters in four fall outside them.
+_EVERYDAY_GBK = re.compile(rb"(?:[\x00-\x7f]|[\xa1-\xa3\xb0-\xf7][\xa1-\xfe])*+")
 _ASCII = bytes(range(128))
 # Python's Big5 tables give these marks other code points than Windows and web browsers do.
 _BIG5_MARKS = dict(zip("•､‾∼♁☉¥¢£", "‧﹑¯～⊕⊙￥￠￡", strict=True))
@@ -113,7 +116,9 @@ def detect_encoding(head: bytes) -> str:
         return "utf-8"
     import charset_normalizer
 
-    candidates = ["utf_8", "utf_16", "gb18030", "big5hkscs", "cp950"]
+    candidates = ["utf_8", "utf_16", "gb18030"]
+    if not _EVERYDAY_GBK.fullmatch(head):
+        candidates += ["big5hkscs", "cp950"]
     if b"\0" in head:
         candidates += ["utf_16_le", "utf_16_be", "utf_32"]
     if len(head) == HEAD_BYTES:

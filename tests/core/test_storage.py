@@ -57,3 +57,11 @@ def test_errors_name_the_file(tmp_path):
 )
 def test_redact(text, expected):
     assert redact(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("你好", "gbk"), ("北京天气", "gbk"), ("云计算\tNOUN\n", "gbk"), ("台北天氣", "big5")],
+)
+def test_a_query_or_a_single_entry_in_a_legacy_encoding(text, encoding):
+    assert decode_text(text.encode(encoding), "query") == text
