@@ -58,9 +58,9 @@ def time_exports(folder: Path, target: Path, rounds: int) -> None:
         print(f"| {name} | {counts.characters / taken / 1e6:.1f} | {seconds['tagging'] / taken:.1f} |")
 
 
-def measure_memory(folder: Path) -> None:
+def measure_memory(folder: Path, formats: list[str]) -> None:
     print("| | Peak MB |\n|---|--:|")
-    for format in FORMATS:
+    for format in formats:
         command = [*SPANTAG, "export", folder, "--format", format, "--output", os.devnull, "--quiet"]
         print(f"| {format} | {int(subprocess.check_output([sys.executable, '-c', PEAK, *command])) >> 10} |")
 
@@ -82,6 +82,7 @@ def main() -> None:
     parser.add_argument("--scale", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--only", choices=["speed", "memory", "tag"])
+    parser.add_argument("--formats", nargs="+", default=FORMATS, help="whose memory to measure")
     parser.add_argument("--work", type=Path, help="keeps the tagged folder for the next time")
     arguments = parser.parse_args()
 
@@ -97,7 +98,7 @@ def main() -> None:
             subprocess.run([*SPANTAG, "run", work / "in.jsonl", "-o", work / "tagged", "-q"], check=True)
         parts = {
             "speed": partial(time_exports, work / "tagged", Path(scratch, "export"), arguments.rounds),
-            "memory": partial(measure_memory, work / "tagged"),
+            "memory": partial(measure_memory, work / "tagged", arguments.formats),
             "tag": partial(time_tag_command, work / "lines.txt", arguments.rounds),
         }
         for name, part in parts.items():

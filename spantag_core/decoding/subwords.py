@@ -1,4 +1,4 @@
-"""Sub-words for search: the words that a long word would fall into, were it not one word."""
+"""Sub-words for search: the spans inside a long word that the model also takes for possible words."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,7 +7,8 @@ from spantag_core.decoding.lattice import MAX_SPAN_LENGTH, Lattice
 from spantag_core.jit import kernel
 from spantag_core.text.links import CUT, FREE, JOIN
 
-MIN_PROBABILITY = 0.1
+# Chosen on dev queries: below this, more sub-words lower the ranking and find little more.
+MIN_PROBABILITY = 0.01
 
 
 def find_subwords(
@@ -27,12 +28,9 @@ def _likely_parts(spans: NDArray[np.float32], bounds: NDArray[np.int32], found: 
         start, end = bounds[word], bounds[word + 1]
         if end - start < 3:
             continue
-        is_split = 0.0
-        for extra in range(min(end - start - 1, MAX_SPAN_LENGTH)):
-            is_split += spans[end - 1, extra]
         for first in range(start, end - 1):
             for last in range(first + 1, min(end - (first == start), first + MAX_SPAN_LENGTH)):
-                if spans[last, last - first] > MIN_PROBABILITY * is_split:
+                if spans[last, last - first] > MIN_PROBABILITY:
                     found[count, 0], found[count, 1] = first, last
                     count += 1
     return count
