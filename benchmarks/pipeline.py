@@ -45,9 +45,9 @@ def build_start(raw: Path, folder: Path, count: int = 2) -> None:
         write_jsonl(folder / f"{index}.jsonl", ["今天天气很好。"])
 
 
-def build_usual(raw: Path, folder: Path, copies: int = 1) -> None:
-    for copy, path in itertools.product(range(copies), raw.glob("*.jsonl")):
-        shutil.copy(path, folder / f"{copy}-{path.name}")
+def build_usual(raw: Path, folder: Path) -> None:
+    for path in raw.glob("*.jsonl"):
+        shutil.copy(path, folder)
 
 
 def build_short(raw: Path, folder: Path) -> None:
@@ -76,7 +76,6 @@ def build_document(raw: Path, folder: Path) -> None:
 CASES: dict[str, Callable[[Path, Path], None]] = {
     "start": build_start,
     "usual": build_usual,
-    "tenfold": lambda raw, folder: build_usual(raw, folder, copies=10),
     "short": build_short,  # five million documents
     "large": build_large,  # one file of 2 GB
     "tiny": build_tiny,  # 20,000 files of 350 characters

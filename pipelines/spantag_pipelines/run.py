@@ -148,8 +148,8 @@ class _Update:
             layout = infer_layout(self._files, job.reading)
         held = {source for part in manifest.parts for source in part.sources}
         if fresh := [file for file in self._files if file.name not in held]:
-            workers, shard_bytes = runner.parallelism(), job.shard_bytes or runner.shard_bytes()
-            shards = plan_shards(fresh, job.reading, workers=workers, shard_bytes=shard_bytes)
+            shard_bytes = job.shard_bytes or runner.shard_bytes(sum(file.size for file in fresh))
+            shards = plan_shards(fresh, job.reading, workers=runner.parallelism(), shard_bytes=shard_bytes)
             manifest.parts += new_parts(shards, self._old.parts if self._old else [])
         manifest.layout = layout.to_json()
         files = {file.name: file for file in self._files}

@@ -1,6 +1,7 @@
 """From one shard of input to one finished part. Knows nothing of Beam."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,7 +13,7 @@ from spantag_pipelines.gpu_sharing import Tag
 from spantag_pipelines.long_texts import tag_texts
 from spantag_pipelines.manifest import Counts
 from spantag_pipelines.parts import writing_part
-from spantag_pipelines.reading import DAMAGED_FILE, Layout, ReadOptions, Shard, read_shard
+from spantag_pipelines.reading import DAMAGED_FILE, InputFile, Layout, ReadOptions, Shard, read_shard
 from spantag_pipelines.taggers import TaggerSpec, shared_tagger
 
 
@@ -39,6 +40,15 @@ class Task:
     part: str
     shard: Shard = field(repr=False)
     layout: Layout = field(repr=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Runners pickle an element several times, and plain tuples are many times faster than dataclasses.
+        files = [(file.url, file.name, file.size, file.stamp) for file in self.shard.files]
+        return _restore_task, (self.part, self.shard.to_json(), files, self.layout)
+
+
+def _restore_task(part: str, shard: Any, files: list[tuple[str, str, int, str]], layout: Layout) -> Task:
+    return Task(part, Shard.from_json(shard, {file[1]: InputFile(*file) for file in files}), layout)
 
 
 class _DamageFoundError(Exception):

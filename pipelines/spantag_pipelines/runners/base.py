@@ -37,7 +37,7 @@ class Runner(ABC):
     def has_gpus(self) -> bool:
         return self.context.tagger.device.startswith("cuda")
 
-    def shard_bytes(self) -> int | None:
+    def shard_bytes(self, input_bytes: int) -> int | None:
         """None leaves it to the planner. On a CPU, a transformer takes minutes over what the built-in model
         does in a second, so its shards are small: an interruption then loses little."""
         return None if self.context.tagger.is_fast or self.has_gpus() else 1 << 20

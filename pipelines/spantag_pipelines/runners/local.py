@@ -23,6 +23,7 @@ from spantag_pipelines.tagging import Task
 ATTEMPTS = 3
 WORKERS_PER_GPU = 3  # while one is on the GPU, the others read and write
 
+_LARGEST_SHARD = 8 << 20
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 # Each shard needs the memory that the last one freed. Handing it back to the system costs page faults.
 _KEEP_MEMORY = {
@@ -64,6 +65,11 @@ class Local(Runner):
     def parallelism(self) -> int:
         default = min(count_cores(), WORKERS_PER_GPU * len(self._gpus)) if self._gpus else count_cores()
         return self._requested_workers or default
+
+    def shard_bytes(self, input_bytes: int) -> int | None:
+        """A worker holds a whole part in memory, so beyond this size shards grow in number only."""
+        is_large = input_bytes > self.parallelism() * 8 * _LARGEST_SHARD
+        return super().shard_bytes(input_bytes) or (_LARGEST_SHARD if is_large else None)
 
     def execute(self, tasks: list[Task], on_part: OnPart) -> None:
         # Largest first, so that a file that cannot be split is not left for the end.
