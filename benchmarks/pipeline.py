@@ -68,8 +68,8 @@ def build_tiny(raw: Path, folder: Path) -> None:
         write_jsonl(folder / f"{index:05}.jsonl", [text[index * 1400 : index * 1400 + 350]])
 
 
-def build_document(raw: Path, folder: Path) -> None:
-    text = "\n".join(read_texts(raw)).encode()[:50_000_000].decode(errors="ignore")
+def build_document(raw: Path, folder: Path, line_end: str = "\n") -> None:
+    text = "\n".join(read_texts(raw)).replace("\n", line_end).encode()[:50_000_000].decode(errors="ignore")
     write_jsonl(folder / "document.jsonl", [text])
 
 
@@ -80,6 +80,7 @@ CASES: dict[str, Callable[[Path, Path], None]] = {
     "large": build_large,  # one file of 2 GB
     "tiny": build_tiny,  # 20,000 files of 350 characters
     "document": build_document,  # one document of 50 MB
+    "line": lambda raw, folder: build_document(raw, folder, line_end=" "),  # the same, as one line
     "many": lambda raw, folder: build_start(raw, folder, count=100_000),
 }
 

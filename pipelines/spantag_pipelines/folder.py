@@ -68,9 +68,6 @@ class Folder:
     def path(self, name: str) -> str:
         return f"{self._root}/{name}"
 
-    def url_of(self, name: str) -> str:
-        return f"{self.url.rstrip('/')}/{name}"
-
     def retry(self, verb: str, name: str, action: Callable[[], T]) -> T:
         doing = f"{verb} {posixpath.join(self.name, name)}"
         return retrying(action, doing=doing, seconds=self.retry_seconds)

@@ -1,8 +1,9 @@
 """Tagging a very long document in pieces, which takes less memory and can use several cores.
 
-Pieces end at line breaks. Nothing that the tagger decides reaches across one, so the result is the same.
+Pieces end where nothing that the tagger decides reaches across, so the result is the same.
 """
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
@@ -16,26 +17,50 @@ from spantag_pipelines.gpu_sharing import Tag
 LONG_BYTES = 4 << 20
 PIECE_BYTES = 256 << 10
 
+_LINE_END = re.compile(rb"\n")
+_MARKS = re.compile(
+    '(?P<line>[\n\r\v\f]|\x85|\u2028|\u2029)|(?P<quote>"|＂)|。'.encode()
+    + rb"(?=[\xe4-\xe9])"  # then a Han character
+)
 
-def tag_texts(tag: Tag, texts: pa.StringArray, threads: int) -> pa.Table:
+
+def tag_texts(tag: Tag, texts: pa.StringArray, threads: int, has_dictionary: bool) -> pa.Table:
     """The same as `tag(texts)`."""
     sizes = pc.binary_length(texts).fill_null(0).to_numpy()
     tables, start = [], 0
     for row in np.flatnonzero(sizes > LONG_BYTES).tolist():
         if start < row:
             tables.append(tag(texts[start:row]))
-        tables.append(_tag_long(tag, texts[row].as_buffer(), threads))
+        tables.append(_tag_long(tag, texts[row].as_buffer(), threads, has_dictionary))
         start = row + 1
     if start < len(texts):
         tables.append(tag(texts[start:]))
     return pa.concat_tables(tables)
 
 
-def _tag_long(tag: Tag, text: pa.Buffer, threads: int) -> pa.Table:
-    line_ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1
-    firsts = np.unique(line_ends // PIECE_BYTES, return_index=True)[1]
-    cuts = np.unique([0, *line_ends[firsts[line_ends[firsts] >= PIECE_BYTES]], len(text)]).tolist()
-    pieces = [_as_array(text[start:end]) for start, end in pairwise(cuts)]
+def _find_cuts(text: pa.Buffer, has_dictionary: bool) -> list[int]:
+    """After a line break; in a long line, after a full stop, unless a dictionary entry might span it."""
+    data, cuts = memoryview(text), [0]
+    while (start := cuts[-1] + PIECE_BYTES) < len(data):
+        place = _LINE_END.search(data, start, len(data) if has_dictionary else start + PIECE_BYTES)
+        if not place and not has_dictionary:
+            place = _next_stop(data, cuts[-1], start)
+        cuts.append(place.end() if place else len(data))
+    return cuts if cuts[-1] == len(data) else [*cuts, len(data)]
+
+
+def _next_stop(data: memoryview, piece_start: int, start: int) -> re.Match[bytes] | None:
+    """Straight quotation marks pair up along a line, so no cut falls between the two of a pair."""
+    in_quote = False
+    for mark in _MARKS.finditer(data, piece_start):
+        in_quote = mark.lastgroup != "line" and in_quote != (mark.lastgroup == "quote")
+        if mark.end() > start and not in_quote and mark.lastgroup != "quote":
+            return mark
+    return None
+
+
+def _tag_long(tag: Tag, text: pa.Buffer, threads: int, has_dictionary: bool) -> pa.Table:
+    pieces = [_as_array(text[start:end]) for start, end in pairwise(_find_cuts(text, has_dictionary))]
     with ThreadPoolExecutor(threads) as pool:
         tagged = pa.concat_tables(pool.map(tag, pieces))
     characters = np.array([pc.utf8_length(piece)[0].as_py() for piece in pieces], np.int32)

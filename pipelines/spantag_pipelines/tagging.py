@@ -92,7 +92,9 @@ def _write_part(task: Task, context: RunContext, folder: Folder, tag: Tag, damag
                 rows = rows.filter(pc.invert(pc.is_in(rows["source_file"], known)))
             writer.add_rejected(batch.rejected)
             if len(rows):
-                tagged = tag_texts(tag, rows["text"].combine_chunks(), context.threads)
+                tagged = tag_texts(
+                    tag, rows["text"].combine_chunks(), context.threads, bool(context.tagger.dictionary)
+                )
                 writer.add_rows(pa.Table.from_arrays(rows.columns + tagged.columns, schema=schema))
         if len(damaged) > len(known):
             raise _DamageFoundError

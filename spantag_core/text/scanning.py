@@ -111,7 +111,8 @@ def scan_units(
             for inside in range(start + 1, end):
                 key = mix(key, folded(text[inside]))
             while class_of(text[end]) == c.MARK:
-                if kind != k.HAN:  # a variation selector does not make it another Han character
+                # A mark makes another letter or emoji, but not another Han character or symbol.
+                if kind > k.SYMBOL or key >= len(table):
                     key = mix(key, folded(text[end]))
                 if folded(text[end]) == _KEYCAP:
                     kind, alone = k.EMOJI, True

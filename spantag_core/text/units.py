@@ -67,7 +67,7 @@ def unit_texts(units: Units, indices: NDArray[np.integer]) -> pa.StringArray:
     """The folded text of these units. Units with the same key have the same text."""
     starts, ends = units.byte_starts[indices], units.byte_ends[indices]
     keys = units.keys[indices]
-    # A key that is one code point leaves out the marks on a Han character, so its text does too.
+    # A key that is one code point leaves out the marks on that character, so its text does too.
     lead = units.utf8[starts]
     first_ends = starts + 1 + (lead >= 0x80) + (lead >= 0xE0) + (lead >= 0xF0)
     return fold(slice_strings(units.utf8, starts, np.where(keys < 0x110000, first_ends, ends)))
