@@ -7,7 +7,7 @@ from spantag_core.models.fast.features import ORDERS, ngram_keys
 from spantag_core.training.examples import Examples
 
 _MIN_COUNT = 2  # what occurs once is left out, so that the model learns what to do with the unknown
-# How many occurrences of any pair, triple or quadruple are worth one occurrence as a word. Fitted on dev.
+# How many occurrences of any pair, triple or quadruple are worth one occurrence as a word.
 _DISCOUNTS = (2, 12, 80)
 
 
