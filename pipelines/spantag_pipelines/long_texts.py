@@ -18,10 +18,8 @@ LONG_BYTES = 4 << 20
 PIECE_BYTES = 256 << 10
 
 _LINE_END = re.compile(rb"\n")
-_MARKS = re.compile(
-    '(?P<line>[\n\r\v\f]|\x85|\u2028|\u2029)|(?P<quote>"|＂)|。'.encode()
-    + rb"(?=[\xe4-\xe9])"  # then a Han character
-)
+_STOP = re.compile("。".encode() + rb"(?=[\xe4-\xe9])")  # before a Han character
+_LINE_BREAKS = [character.encode() for character in "\n\r\v\f\x85\u2028\u2029"]
 
 
 def tag_texts(tag: Tag, texts: pa.StringArray, threads: int, has_dictionary: bool) -> pa.Table:
@@ -40,22 +38,29 @@ def tag_texts(tag: Tag, texts: pa.StringArray, threads: int, has_dictionary: boo
 
 def _find_cuts(text: pa.Buffer, has_dictionary: bool) -> list[int]:
     """After a line break; in a long line, after a full stop, unless a dictionary entry might span it."""
-    data, cuts = memoryview(text), [0]
+    data, cuts, line_end = memoryview(text), [0], 0
     while (start := cuts[-1] + PIECE_BYTES) < len(data):
-        place = _LINE_END.search(data, start, len(data) if has_dictionary else start + PIECE_BYTES)
-        if not place and not has_dictionary:
-            place = _next_stop(data, cuts[-1], start)
-        cuts.append(place.end() if place else len(data))
+        if line_end <= start:
+            line_end = found.end() if (found := _LINE_END.search(data, start)) else len(data)
+        is_long = line_end - start > PIECE_BYTES and not has_dictionary
+        stop = _next_stop(data[:line_end], cuts[-1], start) if is_long else None
+        cuts.append(stop.end() if stop else line_end)
     return cuts if cuts[-1] == len(data) else [*cuts, len(data)]
 
 
 def _next_stop(data: memoryview, piece_start: int, start: int) -> re.Match[bytes] | None:
     """Straight quotation marks pair up along a line, so no cut falls between the two of a pair."""
-    in_quote = False
-    for mark in _MARKS.finditer(data, piece_start):
-        in_quote = mark.lastgroup != "line" and in_quote != (mark.lastgroup == "quote")
-        if mark.end() > start and not in_quote and mark.lastgroup != "quote":
-            return mark
+    quotes, counted = 0, piece_start
+    for stop in _STOP.finditer(data, start):
+        passed, counted = data[counted : stop.end()].tobytes(), stop.end()
+        line_start = max(map(passed.rfind, _LINE_BREAKS)) + 1
+        quotes = (
+            (0 if line_start else quotes)
+            + passed.count(b'"', line_start)
+            + passed.count("＂".encode(), line_start)
+        )
+        if quotes % 2 == 0:
+            return stop
     return None
 
 

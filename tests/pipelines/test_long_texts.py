@@ -50,7 +50,7 @@ def test_pieces_give_the_result_of_the_whole(tag, texts):
 
 @pytest.mark.parametrize(
     ("has_dictionary", "expected"),
-    [(False, ["一。", '他说"好。走"。', "完"]), (True, ['一。他说"好。走"。完'])],
+    [(False, ["一二。", '他说"好。走"。', "完"]), (True, ['一二。他说"好。走"。完'])],
 )
 def test_a_long_line_is_cut_at_full_stops_outside_quotations(tag, has_dictionary, expected):
     pieces = []

@@ -19,7 +19,7 @@ from spantag_pipelines.reading.records import Fault
 from spantag_pipelines.reading.source import COMPRESSED_SUFFIXES, Source, format_by_name
 
 STORE_THREADS = 16
-_SHARDS_PER_WORKER = 8
+_SHARDS_PER_WORKER = 16
 _MIN_SHARD_BYTES, _MAX_SHARD_BYTES = 1 << 20, 16 << 20
 # Opening a file costs about as much as tagging this many bytes.
 _FILE_WEIGHT = 300
