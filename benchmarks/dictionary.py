@@ -85,7 +85,7 @@ def main() -> None:
     )
     f1 = score(dev, baseline).word.f1
     print(f"| no dictionary | {wrecked(dev, baseline)} | {f1:.2f} | {f1:.2f} |")
-    for matching.MIN_BOUNDARY_PROBABILITY in (0.0, 0.001, 0.005, 0.02, 0.1, 0.5):
+    for matching.MIN_BOUNDARY_PROBABILITY in (0.0, 0.005, 0.02, 0.05, 0.1, 0.5):
         words, fixed = listed.tag(dev["text"]), score(dev, corrected.tag(dev["text"])).word.f1
         cells = f"{wrecked(dev, words)} | {score(dev, words).word.f1:.2f} | {fixed:.2f}"
         print(f"| {matching.MIN_BOUNDARY_PROBABILITY:g} | {cells} |")

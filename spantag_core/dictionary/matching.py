@@ -15,7 +15,7 @@ from spantag_core.text.scanning import mix
 from spantag_core.text.units import CUT, JOIN, SENTENCE, SplitText, Units, split_units
 
 # An entry is passed over where a word boundary at its start or end is less likely than this. Fitted on dev.
-MIN_BOUNDARY_PROBABILITY = 0.02
+MIN_BOUNDARY_PROBABILITY = 0.05
 
 # The tables hold every prefix of every entry. A value is these flags, then the entry's tag.
 _HAS_LONGER, _IS_ENTRY, _IS_BANNED, _HAS_RIVALS, _TAG_SHIFT = 1, 2, 4, 8, 4
