@@ -80,9 +80,7 @@ def main() -> None:
             best[index] = min(best[index], time.perf_counter() - start)
     print(f"they cost {1 - best[0] / best[1]:.0%} of the speed\n")
 
-    print(
-        "| Threshold | Large list: wrecked words | Words F1 | List of missed words: words F1 |\n|---|--:|--:|--:|"
-    )
+    print("| Threshold | Large list: wrecked words | Words F1 | Missed words: words F1 |\n|---|--:|--:|--:|")
     f1 = score(dev, baseline).word.f1
     print(f"| no dictionary | {wrecked(dev, baseline)} | {f1:.2f} | {f1:.2f} |")
     for matching.MIN_BOUNDARY_PROBABILITY in (0.0, 0.005, 0.02, 0.05, 0.1, 0.5):

@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -69,10 +70,10 @@ def time_api(data: Path) -> None:
     print(f"| `Tagger.tag` | 10 characters | 40 characters | {' | '.join(samples)} |\n|---{'|--:' * 6}|")
     for name, tag in ways.items():
         cells = [
-            f"{best_seconds(lambda: tag([text]), 5, 200) * 1e6:.0f} µs" for text in (sentence[:10], sentence)
+            f"{best_seconds(partial(tag, [text]), 5, 200) * 1e6:.0f} µs" for text in (sentence[:10], sentence)
         ]
         for texts in samples.values():
-            cells.append(f"{sum(map(len, texts)) / best_seconds(lambda: tag(texts), 5) / 1e6:.1f}M/s")  # noqa: B023
+            cells.append(f"{sum(map(len, texts)) / best_seconds(partial(tag, texts), 5) / 1e6:.1f}M/s")
         print(f"| {name} | {' | '.join(cells)} |")
 
 
@@ -93,9 +94,7 @@ def time_run(data: Path) -> None:
     # Numbered, so that no format gains from storing a repeated text once.
     table = pa.table({"text": [f"{copy} {text}" for copy in range(copies) for text in texts]})
     characters = sum(map(len, table["text"].to_pylist()))
-    print(
-        f"| `spantag run`, 2 workers, {characters / 1e6:.0f}M characters | Seconds | Characters/s |\n|---|--:|--:|"
-    )
+    print(f"| `run`, 2 workers, {characters / 1e6:.0f}M characters | Seconds | Per second |\n|---|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "in.txt").write_text("\n".join(table["text"].to_pylist()), encoding="utf-8")

@@ -33,7 +33,7 @@ class Dictionary:
         tags = entries.tags.indices.fill_null(-1).to_numpy()[visible] + 1
         values = tags << _TAG_SHIFT | entries.banned[visible] * _IS_BANNED | _IS_ENTRY
 
-        # Entries that fold alike but differ in tag are rivals: the text's own spelling decides, else the last.
+        # Entries that fold alike but differ in tag are rivals: the text's spelling decides, else the last.
         keys = prefixes[lasts]
         winners = _last_alike(keys)
         is_rival = np.isin(winners, winners[tags != tags[winners]])
