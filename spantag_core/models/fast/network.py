@@ -26,7 +26,7 @@ from spantag_core.text.units import SENTENCE, Units
 from spantag_core.training.examples import Examples
 
 _TABLES = ("unit_vectors", "ngram_vectors")
-_STRIP = 256  # rows; torch's depthwise kernels are slow on one long sequence
+_SIZE_STEP = 256  # rows; convolution libraries prepare each new shape
 
 
 def _clip(values: Tensor) -> Tensor:
@@ -41,6 +41,13 @@ def _shift(values: Tensor, rows: int) -> Tensor:
 
 def _look_up(table: Tensor, rows: Tensor) -> Tensor:
     return table.index_select(0, rows.flatten()).view(*rows.shape, -1)
+
+
+def _convolve(rows: Tensor, taps: Tensor) -> Tensor:
+    """[rows, width] by [width, 1, TAPS]. As a channels-last image it needs no copy, unlike with `conv1d`."""
+    image = rows.view(1, len(rows), 1, -1).permute(0, 3, 1, 2)
+    mixed = functional.conv2d(image, taps[..., None], padding=(TAPS // 2, 0), groups=len(taps))
+    return mixed.permute(0, 2, 3, 1).reshape(rows.shape)
 
 
 class Blocks(nn.Module):
@@ -58,12 +65,11 @@ class Blocks(nn.Module):
         reach = TAPS // 2
         layout = np.arange(len(states)) + reach * np.cumsum(opens_sentence)
         places = torch.from_numpy(layout).to(states.device, non_blocking=True)
-        size = (int(layout[-1]) // _STRIP + 1) * _STRIP
+        size = (int(layout[-1]) // _SIZE_STEP + 1) * _SIZE_STEP
         spread = states.new_zeros(size, states.shape[1]).index_copy(0, places, states)
         in_sentence = states.new_zeros(size, 1).index_fill(0, places, 1)
         for depthwise, pointwise in zip(self.depthwise, self.pointwise, strict=True):
-            strips = functional.pad(spread, (0, 0, reach, reach)).unfold(0, _STRIP + 2 * reach, _STRIP)
-            mixed = depthwise(strips).transpose(1, 2).reshape(size, -1)  # from [strips, width, _STRIP]
+            mixed = _convolve(spread, depthwise.weight)
             spread = torch.addcmul(spread, pointwise(_clip(mixed)).relu(), in_sentence)
         return spread.index_select(0, places)
 
