@@ -46,6 +46,14 @@ def test_the_command_tags_reports_and_has_nothing_to_do_the_second_time(
     assert "apache_beam" not in again.stderr
 
 
+def test_a_run_without_the_google_extras_prints_no_warning(spantag_run, write_input, tmp_path):
+    write_input("a.txt")
+    (tmp_path / "hidden").mkdir()
+    (tmp_path / "hidden" / "apitools.py").write_text("raise ImportError")
+    result = spantag_run("in", "-o", "out", cwd=tmp_path, env={"PYTHONPATH": str(tmp_path / "hidden")})
+    assert (result.returncode, result.stderr) == (0, "")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

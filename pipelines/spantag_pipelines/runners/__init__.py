@@ -1,10 +1,15 @@
 """Where shards are tagged. Beam is imported only by the runner that needs it, when there is work."""
 
+import logging
+
 from spantag_pipelines.job import Job
 from spantag_pipelines.runners.base import Runner
 from spantag_pipelines.tagging import RunContext
 
 __all__ = ["Runner", "create_runner"]
+
+# Without its Google extras, importing Beam warns about BigQuery on the root logger, in every worker.
+logging.getLogger().addFilter(lambda record: not str(record.msg).startswith("apitools not found"))
 
 
 def create_runner(job: Job, context: RunContext) -> Runner:
