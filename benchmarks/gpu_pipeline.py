@@ -43,7 +43,7 @@ def measure(text: Path, model: str, output: Path, options: list[str]) -> str:
     seconds_at_work = seconds * len(at_work) / len(busy)
     return (
         f"| {model} | {characters:,} | {seconds:.1f} | {characters / seconds:,.0f} | {busy.mean():.0f}% "
-        f"| {characters / seconds_at_work:,.0f} | {at_work.mean():.0f}% | {memory.max():,.0f} |"
+        f"| {characters / seconds_at_work:,.0f} | {at_work.mean():.0f}% | {memory.max() - memory[0]:,.0f} |"
     )
 
 
