@@ -8,7 +8,7 @@ setup(
     description="Raw Chinese text to segmented, POS-tagged Parquet: accurate, fast and schedulable",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
-    python_requires=">=3.11",
+    python_requires=">=3.11,<3.15",  # Beam has no wheels for 3.15
     packages=[
         *find_packages(include=["spantag_core*"]),
         *find_packages("pipelines"),
