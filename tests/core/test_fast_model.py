@@ -10,8 +10,11 @@ import pytest
 import torch
 
 from spantag_core import SpantagError, Tagger
+from spantag_core.corpora import read_corpus
 from spantag_core.models.config import ModelConfig
 from spantag_core.models.fast.engine import FastEngine
+from spantag_core.models.fast.features import ngram_keys
+from spantag_core.models.fast.lexicon import choose_keys
 from spantag_core.models.fast.network import FastNetwork
 from spantag_core.models.store import BUILTIN_FOLDER, locate_model, save_model
 from spantag_core.models.torch_engine import TorchEngine
@@ -130,3 +133,10 @@ def test_a_missing_model_is_named(tmp_path):
         locate_model(str(tmp_path / "nowhere"))
     with pytest.raises(SpantagError, match="memory://nowhere is not a spantag model"):
         locate_model("memory://nowhere")
+
+
+def test_the_lexicon_holds_any_pair_but_longer_runs_only_as_words(tmp_path):
+    (tmp_path / "gold.txt").write_text("吃 巧克力 吧\n" * 3, encoding="utf-8")
+    _, lexicon = choose_keys(Examples.from_tables([read_corpus(tmp_path / "gold.txt")]), 100)
+    runs = ["吃巧", "巧克", "克力", "力吧", "巧克力"]
+    assert set(lexicon) == {ngram_keys(split_units(pa.array([run])).units)[-1, len(run) - 1] for run in runs}

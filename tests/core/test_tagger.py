@@ -170,5 +170,5 @@ def test_faults_reported_against_other_segmenters(data_dir, tmp_path):
 def test_accuracy_of_the_built_in_model(tagger, data_dir, treebank):
     gold = read_corpus(data_dir / "gold" / treebank / "test.conllu")
     scores = score(gold, tagger.tag(gold["text"]))
-    assert scores.word.f1 >= 97.0
-    assert scores.upos.f1 >= 92.0
+    assert scores.word.f1 >= 97.5
+    assert scores.upos.f1 >= 94.0

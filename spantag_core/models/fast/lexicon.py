@@ -7,8 +7,7 @@ from spantag_core.models.fast.features import ORDERS, ngram_keys
 from spantag_core.training.examples import Examples
 
 _MIN_COUNT = 2  # what occurs once is left out, so that the model learns what to do with the unknown
-# How many occurrences of any pair, triple or quadruple are worth one occurrence as a word.
-_DISCOUNTS = (2, 12, 80)
+_PAIR_WORTH = 0.5  # of any occurrence of a pair, beside one as a word
 
 
 def choose_keys(examples: Examples, lexicon_size: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -23,7 +22,10 @@ def choose_keys(examples: Examples, lexicon_size: int) -> tuple[NDArray[np.int64
         ngrams, counts = ngrams[counts >= _MIN_COUNT], counts[counts >= _MIN_COUNT]
         words = np.sort(column[examples.bounds[1:][lengths == extra + 1] - 1])
         as_word = np.searchsorted(words, ngrams, "right") - np.searchsorted(words, ngrams)
-        candidates.append((ngrams, counts, as_word + counts / _DISCOUNTS[extra - 1]))
+        # A longer run counts only as a word. One that straddles words would learn the commoner reading
+        # of an overlap, and outvote the words around it.
+        worth = as_word + (_PAIR_WORTH * counts if extra == 1 else 0)
+        candidates.append((ngrams[worth > 0], counts[worth > 0], worth[worth > 0]))
     ngrams, counts, worth = map(np.concatenate, zip(*candidates, strict=True))
     best = np.argsort(-worth, kind="stable")[:lexicon_size]
     common_units = np.argsort(-unit_counts, kind="stable")[: np.count_nonzero(unit_counts > _MIN_COUNT)]
