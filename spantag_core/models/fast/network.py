@@ -69,7 +69,7 @@ class Blocks(nn.Module):
         spread = states.new_zeros(size, states.shape[1]).index_copy(0, places, states)
         in_sentence = states.new_zeros(size, 1).index_fill(0, places, 1)
         for depthwise, pointwise in zip(self.depthwise, self.pointwise, strict=True):
-            mixed = _convolve(spread, depthwise.weight)
+            mixed = _convolve(spread, depthwise.get_parameter("weight"))
             spread = torch.addcmul(spread, pointwise(_clip(mixed)).relu(), in_sentence)
         return spread.index_select(0, places)
 
