@@ -1,20 +1,50 @@
 """How our numba kernels are compiled."""
 
+import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.caching import UserProvidedCacheLocator, UserWideCacheLocator
 
 # Kernels allocate nothing, so they need no reference counting, which is slow to compile and to run.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
+@cache
+def _digest(folder: Path) -> str:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))).hexdigest()
+
+
+class _StampedWithAllSources:
+    """numba watches only a kernel's own file, so after an upgrade it would run other files' old helpers."""
+
+    _py_file: str
+
+    def get_source_stamp(self) -> str:
+        return _digest(Path(__file__).parent) + _digest(Path(self._py_file).parent)
+
+
+class _NamedCache(_StampedWithAllSources, UserProvidedCacheLocator):
+    """In NUMBA_CACHE_DIR."""
+
+
+class _UserCache(_StampedWithAllSources, UserWideCacheLocator):
+    """Not beside the source: pip would leave those folders behind, and they hide an editable install."""
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """A compiled function that Python calls. Callers pass in every array, outputs included."""
     compiled = numba.njit(**_OPTIONS)(function)
+    settings: Any = numba.config
+    usual = settings.CACHE_LOCATOR_CLASSES
+    settings.CACHE_LOCATOR_CLASSES = f"{__name__}._NamedCache,{__name__}._UserCache"
     with suppress(RuntimeError):  # nowhere to write: compile in each process instead
         compiled.enable_caching()
+    settings.CACHE_LOCATOR_CLASSES = usual
     return compiled
 
 
