@@ -7,8 +7,6 @@ import uuid
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 
-from tqdm import tqdm
-
 from spantag_core.errors import SpantagError
 from spantag_core.storage import redact
 from spantag_pipelines.completion import complete, find_failure, now
@@ -17,6 +15,7 @@ from spantag_pipelines.folder import IN_PROGRESS, MANIFEST, SUCCESS, Folder, our
 from spantag_pipelines.job import Job
 from spantag_pipelines.manifest import Counts, DamagedManifestError, Manifest, total
 from spantag_pipelines.parts import trim_part
+from spantag_pipelines.progress import ProgressBar
 from spantag_pipelines.reading import InputFile, Layout, Shard, find_files, infer_layout, plan_shards
 from spantag_pipelines.resume import check_same_job, new_parts, surviving_parts
 from spantag_pipelines.runners import Runner, create_runner
@@ -74,7 +73,9 @@ def _execute(runner: Runner, tasks: list[Task], progress: bool) -> None:
     weights = {task.part: task.shard.weight for task in tasks}
     # `disable=None` draws the bar on a terminal only, which keeps a scheduler's log readable.
     hidden = None if progress else True
-    with tqdm(total=sum(weights.values()), unit="B", unit_scale=True, desc="Tagging", disable=hidden) as bar:
+    with ProgressBar(
+        total=sum(weights.values()), unit="B", unit_scale=True, desc="Tagging", disable=hidden
+    ) as bar:
         runner.execute(tasks, lambda part: bar.update(weights.pop(part, 0)))
 
 

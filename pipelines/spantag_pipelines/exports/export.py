@@ -3,8 +3,6 @@
 import os
 from dataclasses import dataclass
 
-from tqdm import tqdm
-
 from spantag_pipelines.exports.destination import writing
 from spantag_pipelines.exports.lines import line_records
 from spantag_pipelines.exports.options import LINE_FORMATS, ExportOptions
@@ -12,6 +10,7 @@ from spantag_pipelines.exports.records import conllu_records, jsonl_records, sea
 from spantag_pipelines.exports.rows import Rows
 from spantag_pipelines.exports.strings import concatenated
 from spantag_pipelines.output import Output
+from spantag_pipelines.progress import ProgressBar
 
 _RECORDS = {
     "text": line_records,
@@ -44,7 +43,7 @@ def export(
     counts, size = output.manifest.counts, 0
     is_shown = progress and url != "-"
     with (
-        tqdm(
+        ProgressBar(
             total=counts.documents,
             unit=" documents",
             unit_scale=True,
