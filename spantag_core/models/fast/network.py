@@ -43,11 +43,16 @@ def _look_up(table: Tensor, rows: Tensor) -> Tensor:
     return table.index_select(0, rows.flatten()).view(*rows.shape, -1)
 
 
-def _convolve(rows: Tensor, taps: Tensor) -> Tensor:
-    """[rows, width] by [width, 1, TAPS]. As a channels-last image it needs no copy, unlike with `conv1d`."""
-    image = rows.view(1, len(rows), 1, -1).permute(0, 3, 1, 2)
-    mixed = functional.conv2d(image, taps[..., None], padding=(TAPS // 2, 0), groups=len(taps))
-    return mixed.permute(0, 2, 3, 1).reshape(rows.shape)
+class _Depthwise(nn.Conv1d):
+    """Over [rows, width]. As a channels-last image they need no copy, unlike with `conv1d`."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width, width, TAPS, groups=width, bias=False)
+
+    def forward(self, input: Tensor) -> Tensor:
+        image = input.view(1, len(input), 1, -1).permute(0, 3, 1, 2)
+        mixed = functional.conv2d(image, self.weight[..., None], padding=(TAPS // 2, 0), groups=self.groups)
+        return mixed.permute(0, 2, 3, 1).reshape(input.shape)
 
 
 class Blocks(nn.Module):
@@ -55,9 +60,7 @@ class Blocks(nn.Module):
 
     def __init__(self, width: int, count: int) -> None:
         super().__init__()
-        self.depthwise = nn.ModuleList(
-            nn.Conv1d(width, width, TAPS, groups=width, bias=False) for _ in range(count)
-        )
+        self.depthwise = nn.ModuleList(_Depthwise(width) for _ in range(count))
         self.pointwise = nn.ModuleList(nn.Linear(width, width) for _ in range(count))
 
     def forward(self, states: Tensor, opens_sentence: NDArray[np.bool_]) -> Tensor:
@@ -69,8 +72,7 @@ class Blocks(nn.Module):
         spread = states.new_zeros(size, states.shape[1]).index_copy(0, places, states)
         in_sentence = states.new_zeros(size, 1).index_fill(0, places, 1)
         for depthwise, pointwise in zip(self.depthwise, self.pointwise, strict=True):
-            mixed = _convolve(spread, depthwise.get_parameter("weight"))
-            spread = torch.addcmul(spread, pointwise(_clip(mixed)).relu(), in_sentence)
+            spread = torch.addcmul(spread, pointwise(_clip(depthwise(spread))).relu(), in_sentence)
         return spread.index_select(0, places)
 
 
