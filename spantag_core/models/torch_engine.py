@@ -65,6 +65,9 @@ class TorchEngine:
         engine._may_refuse_slabs = True
         return engine
 
+    def in_turn(self, n_units: int, work: Callable[[], _Result]) -> _Result:
+        return work()
+
     def score(self, units: Units) -> tuple[Lattice, Tensor]:
         criteria = np.full(np.count_nonzero(units.links == SENTENCE), self.criterion, np.int32)
 
