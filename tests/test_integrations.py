@@ -37,12 +37,10 @@ def test_beam(capsys):
     assert f"# {capsys.readouterr().out}" in recipe("Beam")
 
 
-@pytest.mark.parametrize("title", ["pandas", "Polars"])
-def test_data_frames(title):
-    pytest.importorskip(title.lower())
-    exec(recipe(title), names := {})
+def test_data_frames():
+    exec(recipe("pandas and Polars"), names := {})
     for column, expected in spantag.Tagger.load().tag([TEXT, None]).to_pydict().items():
-        assert names["frame"][column].to_list() == expected
+        assert names["frame"][column].to_list() == names["table"][column].to_list() == expected
 
 
 def test_datasets_finds_its_cache_in_another_process_until_the_dictionary_changes(tmp_path):
@@ -67,6 +65,7 @@ def test_spark_tags_and_reads_a_runs_folder(tmp_path):
     run(Job(inputs=(str(tmp_path / "in.jsonl"),), output=str(tmp_path / "out"), confidence=True, workers=1))
     code = recipe("PySpark") + (
         "print(frame.first().words, frame.first().upos)\n"
+        "tagged = spark.read.parquet('out')\n"
         "print(tagged.collect()[-1].words, tagged.first().upos, tagged.first().ends, tagged.count())\n"
     )
     settings = ("ui.enabled=false", "driver.host=127.0.0.1", "driver.bindAddress=127.0.0.1")
