@@ -1,8 +1,12 @@
 """`spantag run`: raw text to tagged Parquet."""
 
+import atexit
+import gc
+import os
 import re
 import signal
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -84,6 +88,8 @@ def main(ctx: click.Context, quiet: bool, **options: Any) -> None:
     """
     if not (options["inputs"] or options["retag"]):
         raise click.UsageError("Missing argument 'INPUT...'.")
+    if "pyarrow" not in sys.modules:
+        _hasten(ctx, options)
 
     from spantag_core.storage import redact
     from spantag_jobs.run_summary import describe_plan, describe_run
@@ -110,6 +116,19 @@ def main(ctx: click.Context, quiet: bool, **options: Any) -> None:
         click.echo(describe_plan(summary, redact(job.output).rstrip("/")))
     elif summary and not (quiet and summary.is_uneventful):
         click.echo(describe_run(summary, redact(job.output).rstrip("/")))
+
+
+def _hasten(ctx: click.Context, options: dict[str, Any]) -> None:
+    """For a process that has its imports before it."""
+    from spantag_pipelines.worker.devices import count_cores
+    from spantag_pipelines.worker.process import head_start
+
+    is_plain = options["runner"] == "local" and not (options["dry_run"] or ctx.meta["beam_options"])
+    has_work = options["overwrite"] or options["retag"] or not Path(options["output"], "_SUCCESS").exists()
+    if is_plain and has_work and count_cores() > 1:
+        ctx.with_resource(head_start())
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or NumPy's idle threads spin for 0.1 s
+    atexit.register(gc.freeze)  # which spares the last collections
 
 
 def _interrupt(number: int, frame: object) -> None:

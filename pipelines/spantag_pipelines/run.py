@@ -120,8 +120,10 @@ def _not_collecting() -> Iterator[None]:
 
 def _prepare(job: Job, plan: Plan, runner: Runner) -> list[Task]:
     if plan.fresh:
-        size = job.shard_bytes or runner.shard_bytes(sum(file.size for file in plan.fresh))
-        plan.add_shards(plan_shards(plan.fresh, job.reading, workers=runner.parallelism(), shard_bytes=size))
+        size = job.shard_bytes or runner.shard_bytes()
+        plan.add_shards(
+            plan_shards(plan.fresh, job.reading, runner.parallelism(), size, runner.largest_shard)
+        )
     tasks = tasks_for(plan.manifest, plan.kept, plan.files)
     if any(task.needs_model for task in tasks):
         runner.prepare()

@@ -104,7 +104,7 @@ def test_workers_open_no_port_and_end_with_their_driver(sent, status, write_inpu
 
 def test_a_shard_that_always_kills_its_worker_ends_the_run(write_input, tmp_path, monkeypatch):
     write_input("a.txt")
-    monkeypatch.setattr(local._Worker, "send", lambda worker, message: worker._process.kill())
+    monkeypatch.setattr(local.WorkerProcess, "send", lambda worker, message: worker._process.kill())
     with pytest.raises(SpantagError, match=r"died 3 times \(killed.*a\.txt"):
         run(Job(inputs=(str(tmp_path / "in"),), output=str(tmp_path / "out")))
 

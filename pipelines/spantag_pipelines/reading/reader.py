@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spantag_pipelines.reading import delimited, jsonl, markup, parquet, tmx, wet
+from spantag_pipelines.reading import delimited, jsonl, parquet
 from spantag_pipelines.reading.blocks import Block, line_blocks, whole_block
 from spantag_pipelines.reading.input_file import is_small_and_remote
 from spantag_pipelines.reading.layout import Layout
@@ -234,6 +234,8 @@ def _lone_reject(record: dict[str, Any]) -> Stretch:
 
 def _records(source: OpenFile, piece: Piece, options: ReadOptions) -> Iterator[Record]:
     """Damage is reported by the piece that meets it, at the last record before it."""
+    from spantag_pipelines.reading import markup, tmx, wet  # most runs need neither lxml nor warcio
+
     entry = piece.start if source.is_seekable else 0
     position = entry
     try:

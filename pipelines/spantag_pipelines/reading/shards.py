@@ -21,7 +21,7 @@ from spantag_pipelines.reading.source import OpenFile
 
 STORE_THREADS = 16
 _SHARDS_PER_WORKER = 16
-_MIN_SHARD_BYTES, _MAX_SHARD_BYTES = 1 << 20, 16 << 20
+_SMALLEST_SHARD, LARGEST_SHARD = 1 << 20, 16 << 20
 # Opening a file costs about as much as tagging this many bytes.
 _FILE_WEIGHT = 300
 _USUAL_COMPRESSION_RATIO = 2.5
@@ -69,12 +69,16 @@ class Shard:
 
 
 def plan_shards(
-    files: Sequence[InputFile], options: ReadOptions, workers: int = 1, shard_bytes: int | None = None
+    files: Sequence[InputFile],
+    options: ReadOptions,
+    workers: int = 1,
+    shard_bytes: int | None = None,
+    largest_shard: int = LARGEST_SHARD,
 ) -> list[Shard]:
     """Shards in input order. The pieces of a split file share their shards with no other file."""
     weights = {file.name: _estimate(file) for file in files}
     even = math.ceil(sum(weights.values()) / (workers * _SHARDS_PER_WORKER))
-    target = shard_bytes or min(max(even, _MIN_SHARD_BYTES), _MAX_SHARD_BYTES)
+    target = shard_bytes or min(max(even, _SMALLEST_SHARD), largest_shard)
     # A shard of a compressed tar may have to decompress all that precedes it.
     archives: Counter[str] = Counter()
     for file in files:
@@ -88,8 +92,10 @@ def plan_shards(
     large = [file for file in large if weights[file.name] > target_of(file) * 1.25]
     largest = set(sorted(large, key=lambda file: -weights[file.name])[:_MAX_FILES_TO_SPLIT])
     large = [file for file in large if file in largest]
+    can_taper = workers > 1 and not shard_bytes and target >= 4 * _SMALLEST_SHARD
+    tapered = max(large, key=lambda file: weights[file.name], default=None) if can_taper else None
     with ThreadPoolExecutor(store_threads(large)) as pool:
-        plans = pool.map(lambda file: _split(file, options, target_of(file), workers), large)
+        plans = pool.map(lambda file: _split(file, options, target_of(file), workers, file is tapered), large)
         split = {file.name: plan for file, plan in zip(large, plans, strict=True)}
 
     shards: list[Shard] = []
@@ -117,7 +123,7 @@ def _estimate(file: InputFile) -> int:
     return _FILE_WEIGHT + int(file.size * (_USUAL_COMPRESSION_RATIO if packed else 1))
 
 
-def _split(file: InputFile, options: ReadOptions, target: int, workers: int) -> list[Shard]:
+def _split(file: InputFile, options: ReadOptions, target: int, workers: int, taper: bool) -> list[Shard]:
     try:
         with OpenFile(file, options) as source:
             if source.fault:
@@ -125,7 +131,7 @@ def _split(file: InputFile, options: ReadOptions, target: int, workers: int) -> 
             elif source.format == "parquet":
                 cuts = list(_parquet_cuts(parquet.row_groups(source.stream), target, workers))
             else:
-                cuts = _stream_cuts(source, options, target, workers)
+                cuts = _stream_cuts(source, options, target, workers, taper)
     except (Fault, pa.ArrowException, OSError):
         # Reading meets the trouble again, and reports or retries it.
         cuts = []
@@ -136,7 +142,9 @@ def _split(file: InputFile, options: ReadOptions, target: int, workers: int) -> 
     ]
 
 
-def _stream_cuts(source: OpenFile, options: ReadOptions, target: int, workers: int) -> list[tuple[int, int]]:
+def _stream_cuts(
+    source: OpenFile, options: ReadOptions, target: int, workers: int, taper: bool
+) -> list[tuple[int, int]]:
     """The start and the weight of each piece."""
     size = source.file.size if source.is_seekable else _decoded_size(source)
     count = max(1, round(size / target))
@@ -146,6 +154,15 @@ def _stream_cuts(source: OpenFile, options: ReadOptions, target: int, workers: i
     elif not source.is_seekable or has_quotes_or_header:
         is_slow = source.compression in ("bz2", "xz") or source.spread or source.format == "markup"
         count = min(count, workers if is_slow else 2 * workers, _MAX_SKIPPING_PIECES)
+    elif taper and count > workers:
+        # Halves and quarters, which are tagged last, let the workers end together.
+        quarters = size * workers // (2 * count)
+        whole = size - 2 * quarters
+        return [
+            *_even_cuts(0, whole, whole, count - workers),
+            *_even_cuts(whole, quarters, quarters, workers),
+            *_even_cuts(size - quarters, quarters, quarters, 2 * workers),
+        ]
     return _even_cuts(0, size, size, count)
 
 

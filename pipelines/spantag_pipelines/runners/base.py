@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from typing import Self
 
 from spantag_pipelines.job import Job
+from spantag_pipelines.reading.shards import LARGEST_SHARD
 from spantag_pipelines.worker.shard import RunContext, Task
 
 OnPart = Callable[[str], object]
@@ -15,6 +16,7 @@ OnPart = Callable[[str], object]
 class Runner(ABC):
     is_dry_run = False  # the store is not touched
     only_submits = False  # the job runs after this process has ended
+    largest_shard = LARGEST_SHARD
 
     def __init__(self, job: Job, context: RunContext) -> None:
         self.job = job
@@ -39,7 +41,7 @@ class Runner(ABC):
     def has_gpus(self) -> bool:
         return self.context.tagger.device.startswith("cuda")
 
-    def shard_bytes(self, input_bytes: int) -> int | None:
+    def shard_bytes(self) -> int | None:
         """None leaves it to the planner. On a CPU, a transformer takes minutes over what the built-in model
         does in a second, so its shards are small: an interruption then loses little."""
         return None if self.context.tagger.is_fast or self.has_gpus() else 1 << 20

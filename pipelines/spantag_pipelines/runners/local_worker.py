@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import sys
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
@@ -13,11 +14,15 @@ from typing import Any
 
 from spantag_pipelines.faults import from_beam
 from spantag_pipelines.runners.imports import hidden, keep_pandas_from_arrow
+from spantag_pipelines.worker.process import AHEAD
 from spantag_pipelines.worker.shard import RunContext
 
 _START_SECONDS = 2  # about what the imports and the built-in model take
-# Optional to Beam, which spends half of its import on them. Our files go through fsspec.
-_CONNECTORS = ("apitools", "azure", "boto3", "bson", "google.api_core", "google.auth", "google.cloud", "hdfs")
+# Optional to Beam, which spends most of its import on them. Our files go through fsspec.
+_OPTIONAL = (
+    *("apache_beam.io.gcp.bigquery", "apitools", "azure", "boto3", "bson", "dill", "google.api_core"),
+    *("google.auth", "google.cloud", "hdfs"),
+)
 # Whatever the user gave: a worker is one process, and gets each shard once.
 _OWN_OPTIONS = (
     *("--direct_running_mode=in_memory", "--direct_num_workers=1", "--direct_runner_bundle_repeat=0"),
@@ -25,7 +30,7 @@ _OWN_OPTIONS = (
 )
 
 
-def main(descriptor: int) -> None:
+def main(descriptor: int, is_ahead: bool) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the driver handles Ctrl-C
     watch = threading.Thread(target=_end_with_driver, daemon=True)
     watch.start()
@@ -33,7 +38,11 @@ def main(descriptor: int) -> None:
     logging.getLogger("apache_beam").setLevel(logging.CRITICAL)  # the driver reports errors, once
     keep_pandas_from_arrow()
     gc.disable()  # imports make a million lasting objects, which it would visit again and again
-    role, *arguments = _receive(descriptor)
+    if is_ahead:
+        _import_beam(*_OPTIONAL)
+    environment, role, *arguments = _receive(descriptor)
+    os.environ.update(environment)
+    tempfile.tempdir = None
     if role == "serve":
         spec, gpus, index = arguments
         shared = spec.share_gpus(gpus)
@@ -46,15 +55,20 @@ def main(descriptor: int) -> None:
     watch.join()  # others may still need this process's GPU
 
 
+def _import_beam(*without: str) -> None:
+    with hidden("pandas", *without):
+        import apache_beam.runners.portability.fn_api_runner  # noqa: F401
+
+
 def _work(descriptor: int, context: RunContext, beam_options: tuple[str, ...]) -> dict[str, int] | Exception:
     """Run the pipeline until the driver has no more shards. Returns its counters, or its error."""
-    with hidden("pandas", *() if beam_options else _CONNECTORS):  # an option may name a place in the cloud
-        import apache_beam as beam
-        from apache_beam.options.pipeline_options import PipelineOptions, ProfilingOptions
-        from apache_beam.runners.portability.fn_api_runner import FnApiRunner
-        from apache_beam.utils.profiler import Profile
+    _import_beam(*() if beam_options else _OPTIONAL)  # an option may name a place in the cloud
+    import apache_beam as beam
+    from apache_beam.options.pipeline_options import PipelineOptions, ProfilingOptions
+    from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+    from apache_beam.utils.profiler import Profile
 
-        from spantag_pipelines.runners.tag_shards import NAMESPACE, TagShards
+    from spantag_pipelines.runners.tag_shards import NAMESPACE, TagShards
 
     options = PipelineOptions([*beam_options, *_OWN_OPTIONS])
     # The runner's own profile would miss the thread that does the work, and have one name in all workers.
@@ -107,4 +121,4 @@ def _send(message: object, descriptor: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(int(sys.argv[1]), AHEAD in sys.argv)

@@ -81,7 +81,8 @@ class TaggerSpec:
 
     def check(self) -> None:
         """Raise here what every worker would raise: a faulty dictionary, an option that the model lacks."""
-        self.load("cpu")([], **self.options.flags)
+        if self.options.model != "default" or self.options.dictionary is not None:
+            self.load("cpu")([], **self.options.flags)
 
     def share_gpus(self, gpus: list[str]) -> SharedGpus:
         return SharedGpus(self.key, [identify_gpu(gpu) for gpu in gpus], lambda index: self.load(gpus[index]))

@@ -149,3 +149,14 @@ def test_another_output_is_read_only_when_asked_for(root):
     assert names(find_files([f"{root}/done/*.parquet", f"{root}/b.txt"]), root) == [part, "b.txt"]
     with pytest.raises(SpantagError, match="done: is a spantag output among other input"):
         find_files([f"{root}/done", f"{root}/b.txt"])  # as a shell expands `*`
+
+
+def test_a_large_files_last_shards_are_smaller(tmp_path):
+    with (tmp_path / "a.txt").open("wb") as file:
+        file.write("今天天气很好。\n".encode() * 10_000)
+        file.truncate(200 << 20)
+    shards = plan_shards(find_files([tmp_path]), ReadOptions(), workers=2)
+    pieces, whole = [shard.pieces[0] for shard in shards], shards[0].weight
+    assert [round(whole / shard.weight) for shard in shards[-7:]] == [1, 2, 2, 4, 4, 4, 4]
+    assert [piece.start for piece in pieces] == [0, *(piece.end for piece in pieces[:-1])]
+    assert pieces[-1].end is None

@@ -11,6 +11,7 @@ from spantag_core import SpantagError, Tagger
 from spantag_pipelines import run as run_module
 from spantag_pipelines.run import Job
 from spantag_pipelines.runners import local
+from spantag_pipelines.worker import process
 
 # Makes a worker believe in one GPU, runs its model on the CPU, and notes who loads it and imports what.
 ONE_GPU = """
@@ -51,8 +52,8 @@ def test_pipelines_finish_with_their_counters_and_profiles(
     texts = write_input("a.jsonl", 300)
     with (tmp_path / "in/a.jsonl").open("a") as lines:
         lines.write("{\n")
-    workers, stop = set(), local._Worker.stop
-    monkeypatch.setattr(local._Worker, "stop", lambda worker: (workers.add(worker), stop(worker)))
+    workers, stop = set(), local.WorkerProcess.stop
+    monkeypatch.setattr(local.WorkerProcess, "stop", lambda worker: (workers.add(worker), stop(worker)))
     profiles = tmp_path / "profiles"
     options = ("--profile_cpu", f"--profile_location={profiles}", "--direct_runner_bundle_repeat=2")
     summary, counters = run(workers=2, shard_bytes=8000, beam_options=options)
@@ -138,3 +139,12 @@ def test_a_workers_error_reaches_the_user_as_one_message(run, write_input, tmp_p
     monkeypatch.setattr(local.Local, "execute", lambda *given: (words.write_text("other"), execute(*given)))
     with pytest.raises(SpantagError, match=r"^dictionary \S+words.txt has changed during the run$"):
         run(dictionary=str(words))
+
+
+def test_a_worker_started_ahead_takes_part_or_is_ended(run, write_input, read_column):
+    texts = write_input("a.txt")
+    for status in (0, -9):  # the second run has nothing to do
+        with process.head_start():
+            [ahead] = process._started_ahead
+            run()
+        assert (ahead._process.returncode, read_column()) == (status, texts)
