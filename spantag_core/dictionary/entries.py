@@ -1,6 +1,7 @@
 """A dictionary's entries, from a file or from Python values."""
 
 import json
+import logging
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -24,6 +25,8 @@ _CONTROL = "[\0-\x1f\x7f-\x9f\u2028\u2029]"
 _NUMBER = r"^[-+]?[\d.,' ]*\d(?:[eE][-+]?\d+)?%?$"
 _MISSING = r"^(?:|[-_]|NA|(?i:#?n/a|null|none|nan))$"  # as spreadsheets and data frames write an empty cell
 _JSON = re.compile(r"""\s*(?:[\[{]\s*["'{\[]|\[\s*\]\s*$)""")
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -91,10 +94,17 @@ def _from_lines(text: str, name: str) -> Entries:
     )
     origins = np.arange(len(written))
 
+    def message(wrong: Flags, cause: str) -> str:
+        line = origins[wrong.argmax()]
+        return f"{name}, line {line + 1}: {cause}: {written[line].as_py()[:80]!r}"
+
     def refuse(wrong: Flags, cause: str) -> None:
         if wrong.any():
-            line = origins[wrong.argmax()]
-            raise SpantagError(f"{name}, line {line + 1}: {cause}: {written[line].as_py()[:80]!r}")
+            raise SpantagError(message(wrong, cause))
+
+    def warn(doubtful: Flags, cause: str) -> None:
+        if doubtful.any():
+            _log.warning("%s", message(doubtful, cause))
 
     too_long = f"an entry may have {MAX_ENTRY_CHARACTERS} characters"
     lines = pc.utf8_trim(written, " \r\u3000\xa0\ufeff\u200b")
@@ -106,7 +116,7 @@ def _from_lines(text: str, name: str) -> Entries:
     is_header = np.zeros(len(lines), np.bool_)
     is_header[:_HEAD_LINES] = matching(lines[:_HEAD_LINES], f"{HEADER}|^sep=.$")
     header = "".join(lines.filter(is_header)[:2].to_pylist())
-    lines, origins = with_tabs(pc.if_else(is_header, "", lines), header, refuse)
+    lines, origins = with_tabs(pc.if_else(is_header, "", lines), header, refuse, warn)
 
     cells = pc.split_pattern(lines, "\t")
     offsets = cells.offsets.to_numpy()

@@ -14,21 +14,28 @@ from numpy.typing import NDArray
 from spantag_core.tag_set import JIEBA_TAGS, UNIVERSAL_TAGS
 
 Flags = NDArray[np.bool_]
-Refuse = Callable[[Flags, str], None]
+Complain = Callable[[Flags, str], None]  # of the first line that is True, if any
 
 _UNIVERSAL = "|".join(sorted(UNIVERSAL_TAGS - {"X"}))  # "iPhone X" is a name
 # The treebanks' tags that no name ends in, unlike CD or AD; entity types; and tags in Chinese.
 _OTHER = "NN|NNP|NNB|NR|VV|VA|JJ|RB|PRP|PER|LOC|ORG|TIME"
 CHINESE_TAG = r"(?:[专專]有名|形容|[名动動副介连連助数數量代叹])[词詞]|[人地]名|[机機][构構]名"
 KNOWN_TAG = f"(?:{_UNIVERSAL}|{'|'.join(JIEBA_TAGS)}|{_OTHER}|{CHINESE_TAG}|(?i:noun|propn|verb|adj|adv))"
+# What people call their own tags. No name ends in one, unless it is capitalised.
+_LABELS = (
+    "BRAND|PRODUCT|TERM|ENTITY|KEYWORD|CUSTOM|COMPANY|PERSON|PLACE|LOCATION|ORGANI[SZ]ATION|GPE|MISC|EVENT"
+    "|DRUG|DISEASE|SYMPTOM|IDIOM|SLANG"
+)
+_LABEL = f"(?:{_LABELS}|{_LABELS.lower()})"
 _PLAIN_TAG = rf"(?:n[rstwz]?|vn?|a|{_UNIVERSAL}|{_OTHER})"  # no unit or model number looks like these
 
 _SEPARATORS = ",;，；|/:：="
 _GAP = "[ \u3000\xa0]+"
+_LAST_WORD = rf"{_GAP}[\p{{Han}}A-Za-z]+$"
 _WHOLE = "[0-9０-９]+"
 _COUNT = rf"{_WHOLE}(?:[.,]\d+)*"
 _ANY_TAG = f"(?:[a-z]+|[A-Z]+|{KNOWN_TAG})"
-_CELL = rf"(?:{_WHOLE}(?:\.\d+)?|{KNOWN_TAG}|(?i:{_UNIVERSAL}|force))"
+_CELL = rf"(?:{_WHOLE}(?:\.\d+)?|{KNOWN_TAG}|{_LABEL}|(?i:{_UNIVERSAL}|force))"
 _WORD_HEADING, _OTHER_HEADING = (
     "words?|terms?|entry|[词詞][语語条條]?",
     r"tags?|[ux]?pos|freq\w*|count|[词詞][性频頻]",
@@ -41,7 +48,9 @@ def matching(strings: pa.Array, pattern: str) -> Flags:
     return pc.match_substring_regex(strings, pattern).to_numpy(zero_copy_only=False)
 
 
-def with_tabs(lines: pa.StringArray, header: str, refuse: Refuse) -> tuple[pa.StringArray, NDArray[np.intp]]:
+def with_tabs(
+    lines: pa.StringArray, header: str, refuse: Complain, warn: Complain
+) -> tuple[pa.StringArray, NDArray[np.intp]]:
     """The lines with tabs between their cells, and where each came from: one in doubt gives two."""
     n_entries = int(np.count_nonzero(pc.binary_length(lines)))
     marked = matching(lines, f"[{_SEPARATORS}]")
@@ -53,14 +62,19 @@ def with_tabs(lines: pa.StringArray, header: str, refuse: Refuse) -> tuple[pa.St
     # HanLP's dictionaries have the tag first.
     rest = pc.replace_substring_regex(lines.take(others), rf"(\p{{Han}}) ({_PLAIN_TAG}) (\d+)$", r"\1 \3 \2")
 
-    def refuse_among(bad: Flags, cause: str) -> None:
-        refuse(np.isin(np.arange(len(lines)), others[bad]), cause)
+    def among_all(flags: Flags) -> Flags:
+        return np.isin(np.arange(len(lines)), others[flags])
 
-    _refuse_lists(rest, n_entries, refuse_among)
+    _refuse_lists(rest, n_entries, lambda bad, cause: refuse(among_all(bad), cause))
     split, whole = _readings(rest, int(usual.sum()), n_entries)
-    refuse_among(
-        ~split & _have_own_tags(rest, n_entries), f"put a tab before a tag of your own, {_KEEP_WHOLE}"
-    )
+    refuse(among_all(~split & matching(rest, rf"\p{{Han}}.*{_GAP}force$")), "put a tab after the word")
+    labelled, labels_recur = _end_in_labels(rest, n_entries)
+    in_doubt, advice = labelled & ~split, f"put a tab before a tag of your own, {_KEEP_WHOLE}"
+    if labels_recur:
+        refuse(among_all(in_doubt), advice)
+    warn(among_all(in_doubt), f"the end may be a tag, so the word is listed with it and without; {advice}")
+    rest = pc.if_else(in_doubt, pc.replace_substring_regex(rest, _LAST_WORD, ""), rest)
+    split |= in_doubt
     unchanged = ~usual
     unchanged[others[~whole]] = False
     pattern = rf"^(.+?)(?:{_GAP}({_COUNT}))?(?:{_GAP}({_ANY_TAG}))??(?:{_GAP}(force))?$"
@@ -97,7 +111,7 @@ def _from_separators(lines: pa.StringArray, header: str, n_entries: int) -> pa.S
     return lines
 
 
-def _refuse_lists(lines: pa.StringArray, n_entries: int, refuse: Refuse) -> None:
+def _refuse_lists(lines: pa.StringArray, n_entries: int, refuse: Complain) -> None:
     """Taken whole, these lines would never match any text."""
     bare = ~matching(lines, r'^"(?:[^"]|"")*"$')
     refuse(
@@ -112,12 +126,15 @@ def _refuse_lists(lines: pa.StringArray, n_entries: int, refuse: Refuse) -> None
     refuse(several & (2 * several.sum() > n_entries), f"write one word a line, {_KEEP_WHOLE}")
 
 
-def _have_own_tags(lines: pa.StringArray, n_entries: int) -> Flags:
-    """Most lines end in one of a few labels: `数据仓库 术语`."""
+def _end_in_labels(lines: pa.StringArray, n_entries: int) -> tuple[Flags, bool]:
+    """The lines like `数据仓库 术语` or `小米 MIX`, if most are; and whether they share a few endings."""
     pattern = rf"^\S*\p{{Han}}(?:{_GAP}{_COUNT})?(?:{_GAP}|，)(?P<tag>\p{{Han}}+|[a-z]+|[A-Z]{{3,}})$"
     labelled = matching(lines, pattern)
-    tags = pc.struct_field(pc.extract_regex(lines.filter(labelled), pattern), "tag")
-    return labelled & (2 * len(tags) > n_entries and len(tags) >= 2 * len(tags.unique()))
+    tags = pc.struct_field(pc.extract_regex(lines.filter(labelled).unique(), pattern), "tag")
+    recur = len(tags) >= 2 * len(tags.unique())
+    if not recur:  # 一不做，二不休
+        labelled &= matching(lines, _LAST_WORD)
+    return labelled & (2 * labelled.sum() > n_entries), recur
 
 
 def _readings(lines: pa.StringArray, n_usual: int, n_entries: int) -> tuple[Flags, Flags]:
@@ -129,7 +146,7 @@ def _readings(lines: pa.StringArray, n_usual: int, n_entries: int) -> tuple[Flag
     sure = matching(
         lines, rf"(?:(?:\p{{Han}}|{count}){known}|{_GAP}(?:{_UNIVERSAL})|\p{{Han}}{_GAP}0)(?:{_GAP}force)?$"
     )
-    sure |= matching(lines, rf"\p{{Han}}(?:{count})?{_GAP}force$")
+    sure |= matching(lines, rf"\p{{Han}}(?:{count})?{_GAP}(?:force|{_LABEL}(?:{_GAP}force)?)$")
     han_count = matching(lines, rf"\p{{Han}}{_GAP}{_WHOLE}$")
     own_tag = matching(lines, rf"\p{{Han}}(?:{count})?{_GAP}[a-z]+$")
     n_jieba = n_usual + (sure | han_count | own_tag & matching(lines, count)).sum()

@@ -146,6 +146,9 @@ LINES = {
     "数据流;120;noun": ("数据流", "noun"),
     "数据源 nz 1024": ("数据源", "nz"),
     "数据包 0.5 noun": ("数据包", "noun"),
+    "数据通 BRAND": ("数据通", "BRAND"),
+    "数据站 8 product": ("数据站", "product"),
+    "数据港,BRAND": ("数据港", "BRAND"),
     "数据项/n": ("数据项", "n"),
     "专业版 2.0": ("专业版 2.0", None),
     "数据库，n": ("数据库", "n"),
@@ -158,6 +161,15 @@ LINES = {
 @given(st.lists(st.sampled_from(list(LINES)), min_size=1, max_size=6))
 def test_a_line_has_its_effect_whatever_the_others_are(write, lines):
     assert set(listed(write("\n".join(lines)))) >= {LINES[line] for line in lines}
+
+
+@pytest.mark.parametrize("line", ["数据仓库 MIX", "数据仓库 术语", "数据仓库 tech", "数据仓库 5 TECH"])
+def test_a_line_that_may_end_in_a_tag_is_listed_both_ways_with_a_warning(write, caplog, line):
+    assert listed(write(f"\n{line}\n")) == [(line, None), ("数据仓库", None)]
+    assert "words.txt, line 2: the end may be a tag" in caplog.text
+    caplog.clear()
+    assert listed(write(f"{line}\t\n")) == [(line, None)]
+    assert not caplog.text
 
 
 def test_a_final_number_may_be_part_of_a_name(tag, write):
@@ -219,6 +231,7 @@ def test_an_empty_dictionary_changes_nothing(write):
         ("1\t词语", "word must come first"),
         ("苹果,香蕉,橘子", "one word a line"),
         ("数据仓库,术语", "a tab before its tag"),
+        ("小米 MIX force", "a tab after the word"),
         ("- 数据仓库", "bullet"),
         ("2、数据仓库", "bullet"),
         ("数据\r仓库", "control character"),
