@@ -8,9 +8,11 @@ import os
 import re
 import sys
 import zlib
-from typing import TYPE_CHECKING, Any, BinaryIO
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
-from spantag_core.encodings import decode_text
+from spantag_core.encodings import HEAD_BYTES, decode_text, detect_encoding
 from spantag_core.errors import SpantagError
 
 if sys.version_info >= (3, 14):
@@ -25,6 +27,8 @@ Location = str | os.PathLike[str]
 
 MAX_TEXT_BYTES = 256 << 20
 """For a dictionary, a corpus or a recipe, after decompression."""
+
+_MAX_LINE_CHARACTERS = 1_000_000
 
 ARCHIVE_ERRORS = (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, zstd.ZstdError)
 
@@ -104,7 +108,7 @@ def read_text(url: Location, encoding: str | None = None, *, limit: int = MAX_TE
     """A whole file, plain or compressed, as `decode_text` gives it. Split it with `.split("\\n")`."""
     name = redact(url)
     too_large = SpantagError(f"{name}: holds more than the limit of {limit >> 20} MiB for a file read whole")
-    try:
+    with _naming_faults(name):
         if "://" in name:
             store, path = filesystem(url)
             if (store.size(path) or 0) > limit:
@@ -115,13 +119,32 @@ def read_text(url: Location, encoding: str | None = None, *, limit: int = MAX_TE
                 data = _read_past(stream, limit)
         if len(data) <= limit and (compression := detect_compression(data)):
             data = _read_past(decompress(io.BytesIO(data), compression), limit)
+    if len(data) > limit:
+        raise too_large
+    return decode_text(data, name, encoding)
+
+
+def stream_lines(url: Location) -> Iterator[str]:
+    """The lines of a file of any size, plain or compressed. An invalid byte is read as U+FFFD."""
+    with _naming_faults(redact(url)), open_binary(url) as stored:
+        stream = io.BufferedReader(cast(io.RawIOBase, stored), HEAD_BYTES)
+        if compression := detect_compression(stream.peek()):
+            stream = io.BufferedReader(cast(io.RawIOBase, decompress(stream, compression)), HEAD_BYTES)
+        text = io.TextIOWrapper(stream, detect_encoding(stream.peek()), "replace")
+        while line := text.readline(_MAX_LINE_CHARACTERS):
+            if len(line) == _MAX_LINE_CHARACTERS:
+                raise SpantagError(f"{redact(url)}: a line has {_MAX_LINE_CHARACTERS:,} characters or more")
+            yield line.removeprefix("\ufeff")
+
+
+@contextmanager
+def _naming_faults(name: str) -> Iterator[None]:
+    try:
+        yield
     except FileNotFoundError:
         raise SpantagError(f"{name}: no such file") from None
     except (OSError, *ARCHIVE_ERRORS) as error:
         raise SpantagError(f"{name}: cannot be read: {redact(str(error))}") from None
-    if len(data) > limit:
-        raise too_large
-    return decode_text(data, name, encoding)
 
 
 def _read_past(stream: BinaryIO | io.BufferedIOBase, limit: int) -> bytes:

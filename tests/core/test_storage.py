@@ -1,10 +1,11 @@
 import gzip
+from itertools import islice
 
 import fsspec
 import pytest
 
 from spantag_core import SpantagError
-from spantag_core.storage import read_text, redact
+from spantag_core.storage import read_text, redact, stream_lines
 
 TEXT = "今天的天氣很好。\n"
 
@@ -48,3 +49,15 @@ def test_a_file_past_the_limit_is_refused(tmp_path, store, pack):
     assert len(read_text(url, limit=9 << 20)) == 9 << 20
     with pytest.raises(SpantagError, match="words: holds more than the limit of 1 MiB"):
         read_text(url, limit=1 << 20)
+
+
+@pytest.mark.parametrize("store", ["", "memory:/"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "gb18030", "utf-16"])
+def test_lines_are_streamed_until_one_has_no_end(tmp_path, store, pack, encoding):
+    with fsspec.open(url := f"{store}{tmp_path}/vectors", "wb") as file:
+        file.write(pack((TEXT * 5000 + "a" * 1_000_000).encode(encoding)))
+    lines = stream_lines(url)
+    assert list(islice(lines, 5000)) == [TEXT] * 5000
+    with pytest.raises(SpantagError, match="vectors: a line has 1,000,000 characters"):
+        next(lines)

@@ -5,16 +5,14 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from spantag_core.errors import SpantagError
 from spantag_core.models.encoders.encoder import MASK, N_SPECIAL, Encoder
+from spantag_core.models.encoders.vectors import read_vectors
 from spantag_core.models.network import to_tensor
-from spantag_core.storage import read_text, redact
-from spantag_core.text.units import Units, split_units
+from spantag_core.text.units import Units
 
 VOCABULARY_FILE = "vocabulary.json"
 INPUT_WIDTH = 64
@@ -75,28 +73,3 @@ class BiLstmEncoder(Encoder):
             return values.flatten(0, 1).index_select(0, order).view(count, length, -1)
 
         return torch.cat([self.forwards(inputs)[0], mirror(self.backwards(mirror(inputs))[0])], 2)
-
-
-def read_vectors(url: str) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
-    """Keys and vectors of the one-unit entries in a word2vec or GloVe text file; the first of each key."""
-    lines = [
-        (number, line.rstrip()) for number, line in enumerate(read_text(url).split("\n"), 1) if line.strip()
-    ]
-    if lines and len(header := lines[0][1].split()) == 2 and all(map(str.isdigit, header)):
-        del lines[0]
-    entries = [line.replace("\t", " ").partition(" ") for _, line in lines]
-    split = split_units(pa.array([entry for entry, _, _ in entries], pa.string()))
-    single = np.flatnonzero(np.diff(split.document_offsets) == 1)
-    keys, firsts = np.unique(split.units.keys[split.document_offsets[single]], return_index=True)
-    if not len(keys):
-        raise SpantagError(f"{redact(url)}: no line holds a character followed by its vector")
-    width = len(entries[single[0]][2].split())
-    vectors = np.empty((len(keys), width), np.float32)
-    for row, index in enumerate(single[firsts]):
-        try:
-            vectors[row] = np.asarray_chkfinite(entries[index][2].split(), np.float32).reshape(max(width, 1))
-        except ValueError:
-            raise SpantagError(
-                f"{redact(url)}, line {lines[index][0]}: expected a character and {width or 'its'} numbers"
-            ) from None
-    return keys, vectors
