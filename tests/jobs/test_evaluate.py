@@ -114,6 +114,8 @@ def test_predictions_find_their_corpus():
         ("gold.txt --criterion pku", "no criterion 'pku'"),
         ("gold.txt --criterion mine=ud", "no such model"),
         ("gold.txt --check jieba", "no such system"),
+        ("gold.txt --check default", "--check needs --fail-under"),
+        ("gold.txt --max-drop 0.1", "--max-drop needs --baseline"),
         ("--predictions poor.txt", "name a gold corpus"),
         ("gold.txt --baseline out/metrics.json", "would be replaced"),
     ],

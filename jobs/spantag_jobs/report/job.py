@@ -152,6 +152,8 @@ def _rejected(url: str) -> list[Record] | None:
 
 def _score(options: Evaluation) -> tuple[Record, list[_Corpus]]:
     floors = [checks.parse_floor(text) for text in options.fail_under]
+    if options.max_drop and not options.baseline:
+        raise SpantagError("--max-drop needs --baseline, the metrics.json to compare with")
     earlier = (
         checks.parse_metrics(read_text(options.baseline), redact(options.baseline))
         if options.baseline
@@ -161,6 +163,8 @@ def _score(options: Evaluation) -> tuple[Record, list[_Corpus]]:
     names = list(dict.fromkeys(system.name for system, _ in systems))
     if unknown := set(options.check) - set(names):
         raise SpantagError(f"--check {min(unknown)}: no such system; the systems are {', '.join(names)}")
+    if options.check and not (floors or earlier):
+        raise SpantagError("--check needs --fail-under or --baseline; without them nothing can fail")
 
     corpora = _load_corpora(options)
     # Predictions come first, so that a wrong file is refused before any model has run.
