@@ -104,8 +104,9 @@ def main(
 ) -> None:
     """Train a model.
 
-    RECIPE is fast, bert, spansegtag, spansegtag-bilstm, smp, or a TOML file. Corpora are CoNLL-U,
-    space-separated words, word/TAG or Parquet. Without any, it downloads UD Chinese GSD.
+    RECIPE is fast, bert, spansegtag, spansegtag-bilstm, smp, smp-bilstm, smp-paper, or a TOML file.
+    Corpora are CoNLL-U, space-separated words, word/TAG, JSON Lines or Parquet. Without any, it
+    downloads UD Chinese GSD.
     The same command goes on from where an interrupted one stopped.
     """
     from spantag_core.storage import read_text, redact
@@ -168,8 +169,9 @@ def main(
 
         if teacher:
             student = chosen.init or "default"
+            criterion = next((corpus.criterion for corpus in gold_corpora if corpus.criterion), None)
             labelled_corpora.append(
-                label_texts(unlabelled, text_field, teacher, device, folder.url, doubtful, student)
+                label_texts(unlabelled, text_field, teacher, device, folder.url, doubtful, student, criterion)
             )
         else:
             texts = read_texts(unlabelled, text_field)

@@ -34,14 +34,20 @@ def label_texts(
     model_folder: str,
     doubtful: float = 1.0,
     student: str = "default",
+    criterion: str | None = None,
 ) -> Corpus:
     """Runs the pipeline into a folder within `model_folder`, which stays, as labels can serve again.
 
-    The teacher gets the `doubtful` share of the text that `student` is least sure of.
+    The teacher gets the `doubtful` share of the text that `student` is least sure of. It labels under
+    `criterion` if it has one of that name.
     """
     from spantag_pipelines.run import Job, run
 
     names, (config, fingerprint) = ", ".join(map(redact, inputs)), describe_model(teacher)
+    if criterion not in config.criteria:
+        criterion = None
+    elif criterion != config.criteria[0]:
+        fingerprint += f" {criterion}"
     if doubtful < 1:
         inputs, text_field = (
             [_write_doubtful(read_texts(inputs, text_field), student, doubtful, model_folder)],
@@ -54,6 +60,7 @@ def label_texts(
         inputs=tuple(inputs),
         output=output,
         model=teacher,
+        criterion=criterion,
         entities=bool(config.entity_types),
         device=device,
         reading=ReadOptions(text_field=text_field),
@@ -62,7 +69,7 @@ def label_texts(
     summary = run(job, progress=True)
     if summary and summary.counts.rejected:
         _log.warning("left out %d records that could not be read", summary.counts.rejected)
-    return Corpus(f"{names}, labelled by {redact(teacher)}", read_corpus(output))
+    return Corpus(f"{names}, labelled by {redact(teacher)}", read_corpus(output), criterion)
 
 
 def _write_doubtful(texts: pa.Array, student: str, share: float, model_folder: str) -> str:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from spantag_core.corpora.labels import NO_LABEL, label_indices
+from spantag_core.corpora.table import MAX_TEXT_BYTES
 from spantag_core.decoding import entities as tags
 from spantag_core.decoding.lattice import MAX_SPAN_LENGTH
 from spantag_core.errors import SpantagError
@@ -18,8 +19,6 @@ from spantag_core.jit import kernel
 from spantag_core.tag_set import Label
 from spantag_core.text.links import BOUND, CUT, FREE, JOIN
 from spantag_core.text.units import SplitText, Units, split_units
-
-MAX_TEXT_BYTES = 2_000_000_000  # byte offsets are int32
 
 
 @dataclass(frozen=True)
@@ -138,14 +137,18 @@ def align_words(table: pa.Table) -> tuple[SplitText, NDArray[np.int32], NDArray[
     return split, bounds[: count + 1], words[:count]
 
 
+def entity_offsets(table: pa.Table) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """All starts and ends, each with its row in the upper half, so that they are in order throughout."""
+    rows = pc.list_parent_indices(table["entity_starts"]).to_numpy().astype(np.int64) << 32
+    starts, ends = (pc.list_flatten(table[name]).to_numpy() for name in ("entity_starts", "entity_ends"))
+    return rows + starts, rows + ends
+
+
 def entity_units(split: SplitText, table: pa.Table, first_row: int = 0) -> tuple[NDArray[Any], NDArray[Any]]:
     """The first unit of each of the table's entities, and the unit after its last."""
     offsets = split.document_offsets[first_row : first_row + len(table) + 1]
     unit_rows = np.arange(len(table), dtype=np.int64).repeat(np.diff(offsets)) << 32
-    rows = pc.list_parent_indices(table["entity_starts"]).to_numpy().astype(np.int64) << 32
-    starts, ends = (
-        rows + pc.list_flatten(table[name]).to_numpy() for name in ("entity_starts", "entity_ends")
-    )
+    starts, ends = entity_offsets(table)
     own = slice(offsets[0], offsets[-1])
     return (
         offsets[0] + (unit_rows + split.ends[own]).searchsorted(starts, "right"),

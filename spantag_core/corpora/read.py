@@ -11,9 +11,9 @@ from spantag_core.corpora import parquet
 from spantag_core.corpora.conllu import looks_like_conllu, parse_conllu
 from spantag_core.corpora.jsonl import looks_like_json, parse_jsonl
 from spantag_core.corpora.spaced import parse_spaced
+from spantag_core.corpora.table import MAX_TEXT_BYTES
 from spantag_core.errors import SpantagError
 
-MAX_TEXT_BYTES = 2_000_000_000  # an Arrow string array has 32-bit offsets
 _MAX_COMPRESSION = 30  # xz reaches about 15 on CoNLL-U
 
 

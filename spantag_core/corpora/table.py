@@ -22,6 +22,7 @@ CORPUS_SCHEMA = pa.schema(
     ]
 )
 ENTITY_COLUMNS = tuple(name for name, _ in ENTITY_FIELDS)
+MAX_TEXT_BYTES = 2_000_000_000  # an Arrow string array has 32-bit offsets
 
 _LETTER = r"[^\P{L}\p{Han}]|[\x{300}-\x{36f}]"  # with the accents of decomposed text
 _DIGIT = r"\p{Nd}"

@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 import torch
+from fsspec import AbstractFileSystem
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
@@ -47,8 +48,11 @@ class Checkpoint:
                 f"{group}/{name}": value.to("cpu", copy=True).contiguous() for name, value in members.items()
             }
         self._store.makedirs(self._path.rpartition("/")[0], exist_ok=True)
-        self._store.pipe_file(f"{self._path}.partial", save(tensors))
-        self._store.mv(f"{self._path}.partial", self._path)
+        if type(self._store).mv is AbstractFileSystem.mv:  # which only copies, and takes brackets for a glob
+            self._store.pipe_file(self._path, save(tensors))
+        else:
+            self._store.pipe_file(f"{self._path}.partial", save(tensors))
+            self._store.mv(f"{self._path}.partial", self._path)
         self.exists = True
         self._plan_next(time.monotonic() - started)
 

@@ -51,6 +51,11 @@ class Corpus:
             pc.unique(pc.list_flatten(self.table["entity_types"]).cast(pa.string())).drop_null().to_pylist()
         )
 
+    def segmented(self) -> "Corpus":
+        """Without the rows that do not speak of words."""
+        starts = self.table["starts"]
+        return replace(self, table=self.table.filter(starts.is_valid())) if starts.null_count else self
+
     def has_tags(self, column: str) -> bool:
         return self.table[column].null_count < len(self.table)
 

@@ -42,7 +42,11 @@ def dev_temperatures(
     """Each criterion's, from its own corpora; without any, its `known` one, or the others' mean."""
     config, fitted = network.config, {}
     for criterion in range(config.n_criteria):
-        own = [c.table for c in corpora if c.n_words and criterion_index(config, c.criterion) == criterion]
+        own = [
+            corpus.segmented().table
+            for corpus in corpora
+            if corpus.n_words and criterion_index(config, corpus.criterion) == criterion
+        ]
         if own:
             fitted[criterion] = _temperature(
                 network, Examples.from_tables(own, criteria=[criterion] * len(own))

@@ -27,6 +27,7 @@ from spantag_core.training.output import OutputFolder
 from spantag_core.training.preparation import (
     configure,
     join_entities,
+    part_by_words,
     taggers_of,
     to_examples,
     with_scaffolding,
@@ -108,6 +109,7 @@ def train(job: TrainingJob) -> dict[str, float]:
     device = choose_device(job.device)
     output = job.output
     job = _with_dev(job)
+    job = replace(job, gold=part_by_words(job.gold), labelled=part_by_words(job.labelled))
     run = _prepare(job, device)
     _procedure(job.recipe)(run)
 

@@ -1,7 +1,7 @@
 """The output folder: a model when training is over, and a `_training` folder until then."""
 
 import hashlib
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 from spantag_core.errors import SpantagError
 from spantag_core.locking import locked_folder
@@ -59,5 +59,8 @@ class OutputFolder:
         return f"{self.url}/{WORK_FOLDER}/{name}"
 
     def clean_up(self) -> None:
-        if self._store.exists(self._work):
-            self._store.rm(self._work, recursive=True)
+        # Not `rm(recursive=True)`, which takes brackets in a folder's name for a glob.
+        for path in self._store.find(self._work):
+            self._store.rm_file(path)
+        with suppress(OSError):  # object stores have no folders
+            self._store.rmdir(self._work)

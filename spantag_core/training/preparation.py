@@ -15,9 +15,8 @@ from spantag_core.errors import SpantagError
 from spantag_core.models.config import ModelConfig
 from spantag_core.models.loading import criterion_index
 from spantag_core.tagger import Tagger
-from spantag_core.text.links import CUT, JOIN, SENTENCE
 from spantag_core.training.data import Corpus, Tagging
-from spantag_core.training.rehearsal import complete
+from spantag_core.training.rehearsal import complete, force_words
 
 
 def taggers_of(model: str, device: str) -> Tagging:
@@ -49,6 +48,17 @@ def join_entities(corpora: Sequence[Corpus]) -> list[Corpus]:
         if not is_used.all():
             rest.append(replace(entities, table=entities.table.filter(~is_used)))
     return [*worded, *rest]
+
+
+def part_by_words(corpora: Sequence[Corpus]) -> list[Corpus]:
+    """Rows with entities alone become a corpus of their own, or their characters would be learnt as words."""
+    parted = []
+    for corpus in corpora:
+        rest = corpus.table.filter(corpus.table["starts"].is_null())
+        parted.append(corpus.segmented() if corpus.n_words else corpus)
+        if corpus.n_words and rest["entity_starts"].null_count < len(rest):
+            parted.append(replace(corpus, name=f"{corpus.name} (rows without words)", table=rest))
+    return parted
 
 
 def with_scaffolding(corpora: Sequence[Corpus]) -> list[Corpus]:
@@ -101,10 +111,6 @@ def to_examples(corpora: Sequence[Corpus], config: ModelConfig) -> Examples:
         raise SpantagError("the training corpora hold nothing but whitespace")
     if given := [place for place, corpus in enumerate(corpora) if not corpus.teaches_words]:
         # Forced words leave the lattice one partition, from which there is nothing to learn.
-        links = examples.units.links
-        is_given = np.isin(examples.sources, given).repeat(np.diff(examples.unit_offsets)) & (
-            links != SENTENCE
-        )
-        links[is_given] = JOIN
-        links[examples.bounds[:-1][is_given[examples.bounds[:-1]]]] = CUT
+        is_given = np.isin(examples.sources, given).repeat(np.diff(examples.unit_offsets))
+        force_words(examples.units.links, examples.bounds, is_given)
     return examples

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from spantag_core.corpora.examples import align_words, entity_units
+from spantag_core.corpora.examples import align_words, entity_offsets, entity_units
 from spantag_core.corpora.labels import word_tags
 from spantag_core.corpora.table import CORPUS_SCHEMA, ENTITY_COLUMNS
 from spantag_core.tagger import Layers, Tagger
@@ -76,7 +76,8 @@ def complete(
     """Adds the tagger's words to rows without any, its tags in `columns`, and its entities of some types."""
     split, bounds, gold_words = align_words(table)
     has_words = table["starts"].is_valid().to_numpy().repeat(np.diff(split.document_offsets))
-    _force_words(split, table, bounds, has_words)
+    _cut_around_entities(split, table)
+    force_words(split.units.links, bounds, has_words)
     found = pa.Table.from_batches([tagger.annotate(split, Layers(tags=True, entities=bool(entity_types)))])
     offsets = found["starts"].chunk(0).offsets.to_numpy()
     rows = pc.list_parent_indices(found["starts"]).to_numpy().astype(np.int64)
@@ -106,17 +107,17 @@ def complete(
     return result
 
 
-def _force_words(
-    split: SplitText, table: pa.Table, bounds: NDArray[np.int32], has_words: NDArray[np.bool_]
-) -> None:
-    """Leaves the decoder no choice in rows with words, and elsewhere makes it cut around entities."""
-    links = split.units.links
-    starts = np.zeros(len(links) + 1, np.bool_)
-    starts[np.concatenate(entity_units(split, table))] = True
-    starts[:-1] &= ~has_words & ((links == FREE) | (links == BOUND))
-    starts[bounds[:-1][has_words[bounds[:-1]]]] = True
-    links[has_words & (links != SENTENCE)] = JOIN
-    links[starts[:-1] & (links != SENTENCE)] = CUT
+def force_words(links: NDArray[np.uint8], bounds: NDArray[np.int32], given: NDArray[np.bool_]) -> None:
+    """Leaves the decoder no words but those between `bounds`, in the units where `given` is True."""
+    forced = given & (links != SENTENCE)
+    links[forced] = JOIN
+    links[bounds[:-1][forced[bounds[:-1]]]] = CUT
+
+
+def _cut_around_entities(split: SplitText, table: pa.Table) -> None:
+    links, edges = split.units.links, np.concatenate(entity_units(split, table))
+    edges = edges[edges < len(links)]
+    links[edges[np.isin(links[edges], (FREE, BOUND))]] = CUT
 
 
 def _drop_odd_pairs(
@@ -159,7 +160,4 @@ def _merged_entities(gold: pa.Table, found: pa.Table, types: Sequence[str]) -> l
 
 
 def _flat_entities(table: pa.Table) -> tuple[NDArray[np.int64], NDArray[np.int64], pa.Array]:
-    """Offsets have their row in the upper half, so they are in order throughout."""
-    rows = pc.list_parent_indices(table["entity_starts"]).to_numpy().astype(np.int64) << 32
-    starts, ends, names = (pc.list_flatten(table[name]) for name in ENTITY_COLUMNS)
-    return rows + starts.to_numpy(), rows + ends.to_numpy(), names.cast(pa.string()).combine_chunks()
+    return *entity_offsets(table), pc.list_flatten(table["entity_types"]).cast(pa.string()).combine_chunks()

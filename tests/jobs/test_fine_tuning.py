@@ -95,10 +95,15 @@ def test_a_transformer_learns_entities(gold, tiny_bert, tmp_path):
     assert tagged(tmp_path)["entities"] == [("王小明", "PER")]
 
 
-def test_entities_on_other_sentences_teach_no_words(gold, tmp_path):
+@pytest.mark.parametrize("in_one_file", [False, True])
+def test_entities_on_other_sentences_teach_no_words(gold, tmp_path, in_one_file):
     people = entity_gold(tmp_path / "people.jsonl", [row[:3] for row in sentences(96)], 0, "PER")
-    trained(tmp_path / "model", "--train", gold / "fine.txt", people, *FROM_NOTHING)
-    assert tagged(tmp_path / "model")["words"][:2] == ["王", "小明"]
+    corpora = [gold / "fine.txt", people]
+    if in_one_file:
+        lines, records = (path.read_text("utf-8").splitlines() for path in corpora)
+        corpora = [write(people, [*records, *(json.dumps({"words": line.split()}) for line in lines)])]
+    trained(tmp_path / "model", "--train", *corpora, *FROM_NOTHING)
+    assert tagged(tmp_path / "model", TEXT[:-1])["words"] == ["王", "小明", "喜欢", "巧克力"]
 
 
 def test_tags_do_not_leak_between_criteria(gold, tmp_path):
@@ -186,6 +191,13 @@ def test_the_teacher_labels_only_the_doubtful_share_with_its_entities(start, gol
     labels = pq.read_table(next((tmp_path / "model").glob("_labelled-*")))
     assert 7 <= len(labels) <= 11  # of 18
     assert Tagger.load(tmp_path / "model").config.entity_types == ("PER",)
+
+
+def test_the_teacher_labels_under_the_criterion_of_the_gold(start, gold, tmp_path):
+    options = ["--teacher", start, "--unlabelled", write(tmp_path / "raw.txt", [TEXT]), "--epochs=1"]
+    trained(tmp_path / "model", "--train", f"fine={gold}/fine.txt", *options, *FROM_NOTHING)
+    labels = pq.read_table(next((tmp_path / "model").glob("_labelled-*")))
+    assert labels["words"][0].as_py()[:2] == ["王", "小明"]
 
 
 @pytest.mark.parametrize("name", ["fast", "bert"])

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 
+import fsspec
 import pyarrow.parquet as pq
 import pytest
 import torch
@@ -188,6 +189,15 @@ def test_a_model_is_replaced_only_when_asked_and_only_by_a_finished_one(gold, tm
     assert (tmp_path / "model.safetensors").read_bytes() == weights
     trained("fast", tmp_path, "--train", gold, "--overwrite", "--seed=1")
     assert (tmp_path / "model.safetensors").read_bytes() != weights
+
+
+def test_brackets_in_the_output_url_are_no_glob(gold, tmp_path):
+    store, url = fsspec.filesystem("memory"), f"memory://{tmp_path.name}"
+    store.pipe_file(f"{url}/run1/_training/checkpoint.safetensors", b"another run's")
+    trained("fast", f"{url}/run[1]", "--train", gold, "--epochs=1", "--set=checkpoint_share=1")
+    assert store.exists(f"{url}/run1/_training/checkpoint.safetensors")
+    assert not store.exists(f"{url}/run[1]/_training")
+    assert Tagger.load(f"{url}/run[1]").cut(TEXT)
 
 
 def test_a_second_command_is_kept_out_of_the_folder(gold, tmp_path):
