@@ -16,7 +16,8 @@ from spantag_core.text.folding import fold
 
 MAX_LINES, MAX_WORD_CHARACTERS, MAX_KINDS = 5_000_000, 256, 1000
 
-_COUNT = r"^\d{1,15}(?:\.\d*)?$"
+_COUNT = r"^\d{1,15}(?:\.\d*)?$|^\d(?:\.\d+)?e\+?(?:0?\d|1[0-5])$"
+_THOUSANDS = r"^\d{1,3}(?:[, \xa0']\d{3}){1,4}$"
 _HEADER = r"(?i)^(?:words?|terms?|entry|phrase|name|simplified|[词詞][语語条條]?)$"
 
 
@@ -40,7 +41,7 @@ def read_word_list(url: Location) -> WordList:
     if len(lines) > MAX_LINES + 1:
         raise SpantagError(f"{name} has {len(lines):,} lines; a word list may have {MAX_LINES:,}")
     lines = pc.utf8_trim(lines.cast(pa.string()), " \r\u3000\xa0\ufeff")
-    lines = pc.if_else(pc.starts_with(lines, "# "), "", lines)
+    lines = pc.if_else(pc.match_substring_regex(lines, "^# |^sep=.$"), "", lines)
 
     def refuse(wrong: NDArray[np.integer], cause: str) -> None:
         if len(wrong):
@@ -55,16 +56,20 @@ def read_word_list(url: Location) -> WordList:
     filled = pc.binary_length(values).to_numpy() > 0
     folded = fold(values)
     words = folded.take(offsets[:-1])
-    first = line_of[filled.argmax()]
-    if filled[line_of == first].sum() > 1 and pc.match_substring_regex(words[first], _HEADER).as_py():
-        filled[line_of == first] = False
+    is_row = np.bincount(line_of[filled], minlength=len(lines)) > 1
+    if is_row[first := is_row.argmax()] and pc.match_substring_regex(words[first], _HEADER).as_py():
+        if np.count_nonzero(filled & (line_of < first)) <= 1:  # a title may stand above the header
+            filled[line_of <= first] = False
 
     is_word = filled & (column == 0)
     second = filled & (column == 1)
     if 2 * _flags(pc.equal(folded.filter(second), words.take(line_of[second]))).sum() > second.sum():
         is_word |= second  # CC-CEDICT: the same word in the other script
-    is_count = filled & ~is_word & _flags(pc.match_substring_regex(folded, _COUNT))
-    is_kind = filled & ~is_word & ~is_count
+    is_number = _flags(pc.match_substring_regex(folded, f"{_COUNT}|{_THOUSANDS}"))
+    is_count, is_kind = filled & ~is_word & is_number, filled & ~is_word & ~is_number
+    after_numbers = line_of[is_kind & is_number[offsets[line_of]]]
+    if 2 * len(after_numbers) > is_word.sum():
+        refuse(after_numbers, "the word must come first")
     refuse(line_of[filled & ~filled[offsets[line_of]]], "the word is missing")
     for taken in (line_of[is_count], line_of[is_kind]):
         refuse(taken[1:][np.diff(taken) == 0], "expected a word, then at most a count and a tag")
@@ -73,8 +78,9 @@ def read_word_list(url: Location) -> WordList:
     if not is_word.any():
         raise SpantagError(f"{name}: the word list holds no words")
 
+    digits = pc.replace_substring_regex(folded.filter(is_count), r"[, \xa0']", "")
     counts = np.zeros(len(values), np.int64)  # by cell, so that two spellings count once
-    counts[offsets[line_of[is_count]]] = folded.filter(is_count).cast(pa.float64()).to_numpy()
+    counts[offsets[line_of[is_count]]] = digits.cast(pa.float64()).to_numpy()
     named = values.filter(is_kind).dictionary_encode()
     if len(named.dictionary) > MAX_KINDS:
         raise SpantagError(

@@ -24,12 +24,18 @@ def test_plain_words_are_folded_and_distinct(tmp_path):
         "博物馆\t30\tn\n进一步\t7\n因此\t\tc",
         "博物馆\tn\t30\r\n\r\n进一步\t\t7\r\n因此\tc\t\r\n",
         "\ufeffWord,Count,Tag\n博物馆,30,n\n进一步,7,\n,,\n因此,,c\n",
+        "sep=,\nMy terms,,\n\nword,count,tag\n博物馆,3.0E+01,n\n进一步,7,\n因此,,c\n",
         '"博物馆";"30";"n"\n"进一步";7.0;""\n\n"因此";;"c"\n',
     ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_every_form_gives_the_same_list(tmp_path, text, encoding):
     assert read(tmp_path, text, encoding) == (["博物馆", "进一步", "因此"], [30, 7, 0], ["n", None, "c"])
+
+
+@pytest.mark.parametrize("count", ["1,200", "1\xa0200", "1.2E+03"])
+def test_a_count_as_a_spreadsheet_shows_it(tmp_path, count):
+    assert read(tmp_path, f"博物馆\t{count}\n") == (["博物馆"], [1200], None)
 
 
 def test_a_second_spelling_is_a_word_too(tmp_path):
@@ -54,6 +60,7 @@ def test_a_repeated_word_sums_its_counts_and_keeps_its_commonest_kind(tmp_path):
     [
         ("甲乙\t1\n\n\t2\n", "line 3: the word is missing"),
         ("甲乙\t1\n丙丁\t2\t3\n", "line 2: expected a word, then at most a count and a tag"),
+        ("12\t甲乙\n7\t丙丁\n", "line 1: the word must come first"),
         ("甲乙\tn\tv\n", "line 1: expected a word"),
         ("甲乙\n" + "长" * 300, "line 2: a word may have 256 characters"),
         ("\n\n", "holds no words"),
