@@ -149,10 +149,10 @@ def _tile(*, rectify: bool, accumulate: bool) -> Any:
     @intrinsic
     def tile(
         _: Any, inputs: Any, row: Any, depth: Any, weights: Any, column: Any,
-        scale: Any, bias: Any, out: Any, at: Any, width: Any
+        scale: Any, bias: Any, out: Any, at: Any, places: Any
     ) -> Any:  # fmt: skip
         def build(context: Any, builder: Any, _: Any, values: Any) -> None:
-            input_array, row, depth, weight_array, column, scale, bias, out_array, at, width = values
+            input_array, row, depth, weight_array, column, scale, bias, out_array, at, starts = values
             index, size = row.type, inputs.dtype.bitwidth // 8
             products = Products(builder, processor_features(context), size)
             floats = ir.VectorType(_F32, products.lanes)
@@ -165,8 +165,14 @@ def _tile(*, rectify: bool, accumulate: bool) -> Any:
                     result = builder.select(
                         builder.fcmp_ordered(">", result, floats(None)), result, floats(None)
                     )
-                place = builder.add(builder.add(at, builder.mul(width, index(r))), index(c))
-                address = address_of(context, builder, out, out_array, place)
+                own = builder.add(row, index(r))
+                if accumulate:
+                    start = builder.load(address_of(context, builder, places, starts, own))
+                else:
+                    start = builder.mul(starts, own)
+                address = address_of(
+                    context, builder, out, out_array, builder.add(builder.add(at, start), index(c))
+                )
                 write(
                     builder,
                     address,
@@ -181,13 +187,15 @@ def _tile(*, rectify: bool, accumulate: bool) -> Any:
             build_tile(products, left, depth, right, finish)
 
         number = types.intp
-        return types.void(inputs, number, number, weights, number, Vector, Vector, out, number, number), build
+        layout = places if accumulate else number
+        return types.void(inputs, number, number, weights, number, Vector, Vector, out, number, layout), build
 
     return tile
 
 
-# Each takes (inputs, row, depth, weights, column, scale, bias, out, at, width), and computes 8 rows by 16
-# columns of `inputs @ weights * scale + bias`, into the rows of `width` numbers that start at `out[at]`.
+# Each takes (inputs, row, depth, weights, column, scale, bias, out, at, places), and computes 8 rows by 16
+# columns of `inputs @ weights * scale + bias`. Row r is set at `out[at + r * places]`, or added at
+# `out[at + places[r]]`, where `places` is an array of int64.
 set_tile = _tile(rectify=False, accumulate=False)
 add_tile = _tile(rectify=False, accumulate=True)
 add_rectified_tile = _tile(rectify=True, accumulate=True)

@@ -174,6 +174,19 @@ def largest_lane(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def lane_sum(_: Any, vector: Any) -> Any:
+    """By halves, in the same order on every processor."""
+
+    def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        total = values[0]
+        while (half := total.type.count // 2) >= 1:
+            total = builder.fadd(*(shuffle(builder, total, total, range(at, at + half)) for at in (0, half)))
+        return builder.extract_element(total, _I32(0))
+
+    return types.float32(Vector), build
+
+
+@intrinsic
 def first_equal_lane(_: Any, first: Any, second: Any) -> Any:
     """16 if there is none."""
 

@@ -219,6 +219,9 @@ class Tagger:
         return Words.joined(runs)
 
     def _decode(self, units: Units, entries: NDArray[np.int32], layers: Layers) -> Words:
+        return self._engine.in_turn(len(units.keys), lambda: self._decode_slab(units, entries, layers))
+
+    def _decode_slab(self, units: Units, entries: NDArray[np.int32], layers: Layers) -> Words:
         lattice, states = self._engine.score(units)
         links, temperature = units.links, self._temperature
         if self._dictionary:

@@ -1,8 +1,8 @@
 """Stored `fast` weights, packed for the CPU kernels. Needs no torch."""
 
 import threading
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,13 +13,14 @@ from spantag_core.decoding.spans import SpanLattice
 from spantag_core.models.config import ModelConfig
 from spantag_core.models.engine import BARRED, Labelling
 from spantag_core.models.fast.features import N_LENGTHS, N_SHAPES, TAPS, KeyRows, entry_rows
-from spantag_core.models.fast.kernels import Dense, Narrow, Stack, label_words, score_spans
+from spantag_core.models.fast.kernels import REACH, Dense, Narrow, Scratch, Stack, label_words, score_spans
 from spantag_core.models.fast.quantisation import ACTIVATION_SCALES, quantise_weights
 from spantag_core.models.fast.settings import FastSettings
 from spantag_core.products import GROUP, TILE_ROWS, pack_weights
 from spantag_core.simd import LANES, aligned, aligned_copy
 from spantag_core.text.units import Units
 
+_Result = TypeVar("_Result")
 _States = tuple[NDArray[np.int32], Narrow]  # the table rows and the state of each unit
 
 
@@ -49,7 +50,7 @@ class FastEngine:
             tensors["unit_vectors_scale"].item(),
             *lexicon,
             aligned_copy(contexts, np.float32),
-            self._stack("unit_blocks", settings.unit_blocks),
+            self._stack("unit_blocks", settings.unit_blocks, settings.unit_share),
             self._dense(["span_output"], 2 * MAX_SPAN_LENGTH, width),
         )
         own = config.label_rows(criterion)
@@ -61,26 +62,25 @@ class FastEngine:
         self._word_model = (
             *common,
             *lexicon,
+            (0,) * (min(width, settings.word_depth // 2) // LANES),
             aligned_copy(self._tensor("length_vectors", N_LENGTHS, width), np.float32),
-            self._dense(["word_input"], width, 2 * width + width // 2),
-            self._stack("word_blocks", settings.word_blocks),
+            self._dense(["word_input"], width, settings.word_depth),
+            self._stack("word_blocks", settings.word_blocks, settings.word_share),
             label_output,
             aligned_copy(penalties, np.float32),
-            self._stack("entity_blocks", settings.entity_blocks if n_types else 0),
+            self._stack("entity_blocks", settings.entity_blocks if n_types else 0, settings.entity_share),
             entity_output,
         )
-        self._entity_columns, self._row_size = len(entity_output[1]) // 2, 3 * width + penalties.shape[1]
+        self._entity_columns, self._label_columns = len(entity_output[1]) // 2, penalties.shape[1]
         self._threads = threading.local()
         del self._tensors
 
     def score(self, units: Units) -> tuple[SpanLattice, _States]:
         rows = self._finder.rows(units)
-        states = np.empty(len(rows) * self._width, self._narrow)
+        states = np.empty((len(rows) + TILE_ROWS) * self._width, self._narrow)
         scores = np.empty((len(rows), MAX_SPAN_LENGTH), np.float32)
-        work, narrow = self._scratch(len(rows))
-        score_spans(
-            rows, units.kinds, units.spaced, units.links, self._unit_model, work, narrow, states, scores
-        )
+        scratch = self._scratch(len(rows))[0]
+        score_spans(rows, units.kinds, units.spaced, units.links, self._unit_model, scratch, states, scores)
         return SpanLattice(scores), (rows, states)
 
     def label(
@@ -93,12 +93,17 @@ class FastEngine:
         label_words(*words, self._word_model, *self._scratch(count), labels, entity_scores.ravel())
         return Labelling(labels, entity_scores[:count])
 
-    def _scratch(self, rows: int) -> tuple[NDArray[np.float32], Narrow]:
-        """This thread's working memory. Only a very long sentence touches more than its start."""
+    def in_turn(self, n_units: int, work: Callable[[], _Result]) -> _Result:
+        return work()
+
+    def _scratch(self, rows: int) -> tuple[Scratch, NDArray[np.float32]]:
+        """This thread's working memory, and that for labels. Only a long sentence goes beyond their start."""
         if getattr(self._threads, "rows", -1) < rows:
             self._threads.rows = rows = max(rows, self.slab_units)
-            size = (rows + 2 * TILE_ROWS) * self._row_size
-            self._threads.scratch = aligned(size, np.float32), aligned(size, self._narrow)
+            rows, width = rows + TILE_ROWS, self._width
+            states = aligned((1 + REACH) * rows * width, np.float32)  # each row may be a sentence
+            scratch = states, aligned(3 * rows * width, self._narrow), *np.empty((2, rows), np.int64)
+            self._threads.scratch = scratch, aligned(rows * self._label_columns, np.float32)
         return self._threads.scratch
 
     def _tensor(self, name: str, *shape: int) -> NDArray[Any]:
@@ -107,11 +112,18 @@ class FastEngine:
             raise ValueError(f"{name} has the shape {tensor.shape}, not {shape}")
         return tensor
 
-    def _stack(self, name: str, count: int) -> Stack:
+    def _stack(self, name: str, count: int, share: float) -> Stack:
         width = self._width
         taps = [self._tensor(f"{name}.depthwise.{block}.weight", width, 1, TAPS).T for block in range(count)]
         layers = [f"{name}.pointwise.{block}" for block in range(count)]
-        return aligned_copy(np.array(taps) * self._scale, np.float32), *self._dense(layers, width, width)
+        gates, biases = np.zeros((count, width)), np.ones(count)  # always open
+        if count and share < 1:
+            gates = self._tensor(f"{name}.gate_vectors", count, width)
+            biases = self._tensor(f"{name}.gate_biases", count)
+        gates, biases, scaled = (
+            aligned_copy(part, np.float32) for part in (gates, biases, np.array(taps) * self._scale)
+        )
+        return gates, biases, scaled, *self._dense(layers, width, width)
 
     def _dense(self, names: list[str], columns: int, depth: int, kept: list[int] | None = None) -> Dense:
         """Linear layers side by side, filled up to whole vectors with columns that never win."""

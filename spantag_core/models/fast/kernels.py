@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from spantag_core.decoding.lattice import MAX_SPAN_LENGTH
@@ -20,6 +21,7 @@ from spantag_core.simd import (
     add,
     copy_lanes,
     first_equal_lane,
+    lane_sum,
     largest_lane,
     load,
     load_sum,
@@ -38,45 +40,63 @@ Narrow = NDArray[np.int16] | NDArray[np.uint8]  # inputs of products
 Bytes = NDArray[np.int8]
 Ints = NDArray[np.int32]
 Links = NDArray[np.uint8]
+Places = NDArray[np.int64]
 Width = tuple[int, ...]  # an item for each LANES of the width
 Dense = tuple[Bytes, Floats]  # packed weights; a scale and a bias per column, 16 of each in turn
-Stack = tuple[Floats, Bytes, Floats]  # the taps and the `Dense` layers of some blocks, one after another
+Stack = tuple[Floats, Floats, Floats, Bytes, Floats]  # some blocks' gates, their biases, taps, and `Dense`
+Scratch = tuple[Floats, Narrow, Places, Places]  # states, inputs, where each row's state is, and open rows'
 
-_BLOCK_ROWS = 48
+REACH = TAPS // 2
+_RUN_ROWS = 96
 _LOOK_AHEAD = 16  # units
 
 
 @inlined
-def _block_end(links: Links, start: int, count: int) -> int:
-    """A block is whole sentences, so its convolutions need nothing from outside it."""
-    end = min(start + _BLOCK_ROWS, count)
-    while end < count and links[np.uint64(end)] != SENTENCE:
-        end += 1
-    return end
+def _lay_out(links: Links, start: int, width: int, scratch: Scratch) -> int:
+    """Gives places to the next run of whole sentences, and returns its number of rows.
+
+    Zero rows lie around each sentence, so that convolutions need no tests. The first row is spare.
+    """
+    work, _, places, _ = scratch
+    rows, at = 0, width
+    while True:
+        is_over = start + rows == len(links)
+        if is_over or links[np.uint64(start + rows)] == SENTENCE:
+            for column in range(0, REACH * width, LANES):
+                store(work, at + column, splat(0.0))
+            at += REACH * width
+            if is_over or rows >= _RUN_ROWS:
+                _fill_tile(places, rows)
+                return rows
+        places[np.uint64(rows)] = at
+        rows, at = rows + 1, at + width
+
+
+@inlined
+def _fill_tile(places: Places, rows: int) -> None:
+    """The rest of the last tile goes to the spare row."""
+    for row in range(TILE_ROWS):
+        places[np.uint64(rows + row)] = 0
 
 
 def _dense(tile: Any) -> Callable[..., None]:
     @inlined
     def dense(
-        inputs: Narrow, rows: int, depth: int, layer: Dense, first: int, columns: int, out: Floats, at: int
+        inputs: Narrow,
+        rows: int,
+        depth: int,
+        layer: Dense,
+        first: int,
+        columns: int,
+        out: Floats,
+        places: Any,
     ) -> None:
-        """The layer's columns from `first` on, into the rows that start at `out[at]`."""
+        """The layer's columns from `first` on. `places` is as for the tile."""
         weights, affine = layer
         for column in range(0, columns, LANES):
             scale, bias = load(affine, 2 * (first + column)), load(affine, 2 * (first + column) + LANES)
             for row in range(0, rows, TILE_ROWS):
-                tile(
-                    inputs,
-                    row,
-                    depth,
-                    weights,
-                    first + column,
-                    scale,
-                    bias,
-                    out,
-                    at + row * columns + column,
-                    columns,
-                )
+                tile(inputs, row, depth, weights, first + column, scale, bias, out, column, places)
 
     return dense
 
@@ -85,28 +105,31 @@ _set_dense, _add_dense, _add_rectified_dense = map(_dense, (set_tile, add_tile, 
 
 
 @inlined
-def _mixed(states: Floats, at: int, width: int, taps: Any, before: int, after: int) -> Any:
-    """The vector at `at` convolved with those of its sentence, which has these many rows on each side."""
-    total = multiply(load(states, at), taps[2])
-    if before > 0:
-        total = multiply_add(load(states, at - width), taps[1], total)
-    if after > 0:
-        total = multiply_add(load(states, at + width), taps[3], total)
-    if before > 1:
-        total = multiply_add(load(states, at - 2 * width), taps[0], total)
-    if after > 1:
-        total = multiply_add(load(states, at + 2 * width), taps[4], total)
-    return total
+def _choose_rows(rows: int, width: int, gates: Floats, at: int, bias: float, scratch: Scratch) -> int:
+    """Lists the places of the rows for which the gate at `gates[at]` is open, and returns their number."""
+    work, _, places, chosen = scratch
+    count = 0
+    for first in range(0, rows, 64):
+        opened = np.uint64(0)  # a bit for each row: appending as we go would make each wait for the last
+        for row in range(first, min(first + 64, rows)):
+            place = places[np.uint64(row)]
+            total = multiply(load(work, place), load(gates, at))
+            for column in range(LANES, width, LANES):
+                total = multiply_add(load(work, place + column), load(gates, at + column), total)
+            opened |= np.uint64(lane_sum(total) > -bias) << np.uint64(row - first)
+        while opened:
+            chosen[np.uint64(count)] = places[np.uint64(first) + trailing_zeros(opened)]
+            count, opened = count + 1, opened & opened - np.uint64(1)
+    _fill_tile(chosen, count)
+    return count
 
 
 @inlined
-def _convolve(
-    states: Floats, first: int, end: int, width: int, taps: Floats, block: int, out: Narrow
-) -> None:
-    """One sentence's rows. Those away from its ends need no tests."""
-    inner, outer = min(first + 2, end), max(end - 2, min(first + 2, end))
+def _convolve(rows: int, width: int, taps: Floats, first: int, scratch: Scratch) -> None:
+    """The chosen rows, by the taps from `taps[first]` on, into consecutive rows of inputs."""
+    work, narrow, _, chosen = scratch
     for column in range(0, width, LANES):
-        at = block * TAPS * width + column
+        at = first + column
         own = (
             load(taps, at),
             load(taps, at + width),
@@ -114,37 +137,26 @@ def _convolve(
             load(taps, at + 3 * width),
             load(taps, at + 4 * width),
         )
-        for row in range(first, inner):
-            store(
-                out,
-                row * width + column,
-                _mixed(states, row * width + column, width, own, row - first, end - 1 - row),
-            )
-        for row in range(inner, outer):
-            store(out, row * width + column, _mixed(states, row * width + column, width, own, 2, 2))
-        for row in range(outer, end):
-            store(
-                out, row * width + column, _mixed(states, row * width + column, width, own, 2, end - 1 - row)
-            )
+        for row in range(rows):
+            place = chosen[np.uint64(row)] - REACH * width + column
+            total = multiply(load(work, place), own[0])
+            for tap in range(1, TAPS):
+                total = multiply_add(load(work, place + tap * width), own[tap], total)
+            store(narrow, row * width + column, total)
 
 
 @inlined
-def _run_blocks(
-    states: Floats, links: Links, start: int, rows: int, width: int, stack: Stack, scale: float, out: Narrow
-) -> None:
-    """Runs the residual blocks on `states`, and leaves the result in `out` too, for the next product."""
-    taps, weights, affine = stack
-    for block in range(len(taps) // (TAPS * width)):
-        first = 0
-        while first < rows:
-            end = first + 1
-            while end < rows and links[np.uint64(start + end)] != SENTENCE:
-                end += 1
-            _convolve(states, first, end, width, taps, block, out)
-            first = end
-        _add_rectified_dense(out, rows, width, (weights, affine), block * width, width, states, 0)
-    for at in range(0, rows * width, LANES):
-        store(out, at, multiply(load(states, at), splat(scale)))
+def _run_blocks(rows: int, width: int, stack: Stack, scale: float, scratch: Scratch, out: Narrow) -> None:
+    """Runs the residual blocks on the states, and leaves the result in `out` too, for the next product."""
+    (gates, biases, taps, weights, affine), (work, narrow, places, chosen) = stack, scratch
+    for block in range(len(biases)):
+        count = _choose_rows(rows, width, gates, block * width, biases[block], scratch)
+        _convolve(count, width, taps, block * TAPS * width, scratch)
+        _add_rectified_dense(narrow, count, width, (weights, affine), block * width, width, work, chosen)
+    for row in range(rows):
+        place = places[np.uint64(row)]
+        for column in range(0, width, LANES):
+            store(out, row * width + column, multiply(load(work, place + column), splat(scale)))
 
 
 @kernel
@@ -154,30 +166,21 @@ def score_spans(
     spaced: NDArray[np.bool_],
     links: Links,
     model: tuple[Width, float, Bytes, float, Bytes, float, Floats, Stack, Dense],
-    work: Floats,
-    narrow: Narrow,
+    scratch: Scratch,
     states: Narrow,
     scores: Floats,
 ) -> None:
-    """Fills `states` [n_units, width] and `scores` [n_units, 8]. `work` and `narrow` are scratch."""
-    (
-        vectors,
-        scale,
-        unit_vectors,
-        unit_scale,
-        ngram_vectors,
-        ngram_scale,
-        shape_vectors,
-        stack,
-        span_output,
-    ) = model
+    """Fills `states` [n_units, width] and `scores` [n_units, 8]."""
+    vectors, scale, unit_vectors, unit_scale, ngram_vectors, ngram_scale = model[:6]
+    (shape_vectors, stack, span_output), (work, _, places, _) = model[6:], scratch
     count, width = len(links), LANES * len(vectors)
     half = width // 2
     start: Any = np.int64(0)
     while start < count:
-        end = _block_end(links, start, count)
+        size = _lay_out(links, start, width, scratch)
+        end = start + size
         for unit in range(start, end):
-            own, at = np.uint64(unit), (unit - start) * width
+            own, at = np.uint64(unit), places[np.uint64(unit - start)]
             for extra in range(1, ORDERS):
                 prefetch(ngram_vectors, rows[np.uint64(min(unit + _LOOK_AHEAD, count - 1)), extra] * half)
             starting = (
@@ -197,16 +200,14 @@ def score_spans(
                     load(unit_vectors, first + column), splat(unit_scale), load(shape_vectors, shape + column)
                 )
                 store(work, at + column, multiply_add(entries, splat(ngram_scale), alone))
-        size = end - start
-        _run_blocks(work, links, start, size, width, stack, scale, narrow)
-        for at in range(0, size * width, LANES):
-            copy_lanes(narrow, at, states, start * width + at)
+        _run_blocks(size, width, stack, scale, scratch, states[start * width :])
         # Seven rows are left free, so that every unit can look back as far as its longest span.
-        _set_dense(narrow, size, width, span_output, 0, LANES, work, (MAX_SPAN_LENGTH - 1) * LANES)
-        for at in range(0, (MAX_SPAN_LENGTH - 1) * LANES, LANES):
+        free = (MAX_SPAN_LENGTH - 1) * LANES
+        _set_dense(states[start * width :], size, width, span_output, 0, LANES, work[free:], LANES)
+        for at in range(0, free, LANES):
             store(work, at, splat(0.0))
         for row in range(size):
-            at = (row + MAX_SPAN_LENGTH - 1) * LANES
+            at = free + row * LANES
             for extra in range(MAX_SPAN_LENGTH):
                 as_first = work[np.uint64(at - extra * LANES + extra)]
                 scores[np.uint64(start + row), extra] = (
@@ -234,57 +235,50 @@ def label_words(
     bounds: Ints,
     links: Links,
     states: Narrow,
-    model: tuple[Width, float, Bytes, float, Floats, Dense, Stack, Dense, Floats, Stack, Dense],
-    work: Floats,
-    narrow: Narrow,
+    model: tuple[Width, float, Bytes, float, Width, Floats, Dense, Stack, Dense, Floats, Stack, Dense],
+    scratch: Scratch,
+    label_scores: Floats,
     labels: Ints,
     entity_scores: Floats,
 ) -> None:
     """Fills `labels` [n_words], and `entity_scores` unless it is empty. `links` are those of the words."""
-    vectors, scale, ngram_vectors, ngram_scale, length_vectors, word_input = model[:6]
-    stack, label_output, penalties, entity_stack, entity_output = model[6:]
+    vectors, scale, ngram_vectors, ngram_scale, edge_vectors, length_vectors, word_input = model[:7]
+    stack, label_output, penalties, entity_stack, entity_output = model[7:]
+    work, narrow, places, _ = scratch
     count, width = len(labels), LANES * len(vectors)
-    half = width // 2
-    depth = (2 * width + half + GROUP - 1) // GROUP * GROUP
+    half, edge = width // 2, LANES * len(edge_vectors)  # a word takes this much of each of its end units
+    depth = (2 * edge + half * (edge == width) + GROUP - 1) // GROUP * GROUP
     columns, entity_columns = len(label_output[1]) // 2, len(entity_output[1]) // 2
     start: Any = np.int64(0)
     while start < count:
-        end = _block_end(links, start, count)
+        size = _lay_out(links, start, width, scratch)
+        end = start + size
         for word in range(start, end):
             first, last = bounds[np.uint64(word)], bounds[np.uint64(word + 1)] - 1
-            extra, at = last - first, (word - start) * depth
-            entry = rows[np.uint64(last), np.uint64(min(extra, ORDERS - 1))] * (
-                (extra > 0) & (extra < ORDERS)
-            )
+            extra, at, place = last - first, (word - start) * depth, places[np.uint64(word - start)]
             for column in range(0, width, LANES):
+                store(work, place + column, load(length_vectors, min(extra, N_LENGTHS - 1) * width + column))
+            for column in range(0, edge, LANES):
                 copy_lanes(states, first * width + column, narrow, at + column)
-                copy_lanes(states, last * width + column, narrow, at + width + column)
-                length = load(length_vectors, min(extra, N_LENGTHS - 1) * width + column)
-                store(work, (word - start) * width + column, length)
-            for column in range(0, half, LANES):
-                own = multiply(load(ngram_vectors, entry * half + column), splat(ngram_scale * scale))
-                store(narrow, at + 2 * width + column, own)
-        size = end - start
-        _add_dense(narrow, size, depth, word_input, 0, width, work, 0)
-        for stage in range(2 if len(entity_scores) else 1):
-            _run_blocks(work, links, start, size, width, entity_stack if stage else stack, scale, narrow)
-            if stage:
-                _set_dense(
-                    narrow,
-                    size,
-                    width,
-                    entity_output,
-                    0,
-                    entity_columns,
-                    entity_scores,
-                    start * entity_columns,
-                )
-                continue
-            after_states = (size + TILE_ROWS) * width
-            _set_dense(narrow, size, width, label_output, 0, columns, work, after_states)
-            for word in range(start, end):
-                first, last = bounds[np.uint64(word)], bounds[np.uint64(word + 1)] - 1
-                is_han = (kinds[np.uint64(first)] == HAN) | (kinds[np.uint64(last)] == HAN)
-                at = after_states + (word - start) * columns
-                labels[np.uint64(word)] = _best_label(work, at, columns, penalties, is_han * columns)
+                copy_lanes(states, (last + 1) * width - edge + column, narrow, at + edge + column)
+            if edge == width:
+                is_entry = (extra > 0) & (extra < ORDERS)
+                entry = rows[np.uint64(last), np.uint64(min(extra, ORDERS - 1))] * is_entry * half
+                for column in range(0, half, LANES):
+                    own = multiply(load(ngram_vectors, entry + column), splat(ngram_scale * scale))
+                    store(narrow, at + 2 * width + column, own)
+        _add_dense(narrow, size, depth, word_input, 0, width, work, places)
+        for stage in range(2 if len(entity_scores) else 1):  # a loop, so that its body is compiled once
+            _run_blocks(size, width, entity_stack if stage else stack, scale, scratch, narrow)
+            layer, out = (
+                (entity_output, entity_scores[start * entity_columns :])
+                if stage
+                else (label_output, label_scores)
+            )
+            _set_dense(narrow, size, width, layer, 0, len(layer[1]) // 2, out, len(layer[1]) // 2)
+        for word in range(start, end):
+            first, last = bounds[np.uint64(word)], bounds[np.uint64(word + 1)] - 1
+            is_han = (kinds[np.uint64(first)] == HAN) | (kinds[np.uint64(last)] == HAN)
+            at = (word - start) * columns
+            labels[np.uint64(word)] = _best_label(label_scores, at, columns, penalties, is_han * columns)
         start = end

@@ -3,6 +3,7 @@
 A unit starts as its own vector, plus those of the lexicon entries that start and that end with it.
 Convolutions spread context, and a span scores `start[first, length] + end[last, length]`. The chosen
 words then get convolutions of their own, over words, before they are labelled, and a few more for entities.
+Gates let each convolution pass over the rows that do not need it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -20,67 +21,20 @@ from spantag_core.corpora.examples import Examples
 from spantag_core.criteria.word_lists import WordList
 from spantag_core.decoding.lattice import MAX_SPAN_LENGTH
 from spantag_core.models.config import ModelConfig
-from spantag_core.models.fast.features import N_LENGTHS, N_SHAPES, ORDERS, TAPS, shapes
+from spantag_core.models.fast.blocks import Blocks, rounded
+from spantag_core.models.fast.features import N_LENGTHS, N_SHAPES, ORDERS, shapes
 from spantag_core.models.fast.lexicon import Tables
-from spantag_core.models.fast.quantisation import ACTIVATION_SCALES, quantise_weights
+from spantag_core.models.fast.quantisation import quantise_weights
 from spantag_core.models.fast.settings import FastSettings
 from spantag_core.models.network import Network
 from spantag_core.settings import parse_settings
 from spantag_core.text.units import SENTENCE, Units
-
-_SIZE_STEP = 256  # rows; convolution libraries prepare each new shape
-
-
-def _rounded(values: Tensor, bits: int) -> Tensor:
-    """As the CPU holds the input of a matrix product. The gradient passes through, unless it is clipped."""
-    step, limit = 1 / ACTIVATION_SCALES[bits], 1 << bits - 1
-    clipped = functional.hardtanh(values.float(), -limit * step, (limit - 1) * step)
-    # Next to this number, float32 has just that step. torch's `fake_quantize` is far slower on a CPU.
-    rounder = 1.5 * 2**23 * step
-    clipped.detach().add_(rounder).sub_(rounder)
-    return clipped
 
 
 def _shift(values: Tensor, rows: int) -> Tensor:
     """Row i of the result is row i - rows, or zero."""
     padded = functional.pad(values, (0, 0, max(rows, 0), max(-rows, 0)))
     return padded[: len(values)] if rows >= 0 else padded[-rows:]
-
-
-class _Depthwise(nn.Conv1d):
-    """Over [rows, width]. As a channels-last image they need no copy, unlike with `conv1d`."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__(width, width, TAPS, groups=width, bias=False)
-
-    def forward(self, input: Tensor) -> Tensor:
-        image = input.view(1, len(input), 1, -1).permute(0, 3, 1, 2)
-        mixed = functional.conv2d(image, self.weight[..., None], padding=(TAPS // 2, 0), groups=self.groups)
-        return mixed.permute(0, 2, 3, 1).reshape(input.shape)
-
-
-class Blocks(nn.Module):
-    """Residual blocks `x + relu(pointwise(depthwise(x)))` that see nothing beyond their sentence."""
-
-    def __init__(self, width: int, count: int, bits: int) -> None:
-        super().__init__()
-        self.bits = bits
-        self.depthwise = nn.ModuleList(_Depthwise(width) for _ in range(count))
-        self.pointwise = nn.ModuleList(nn.Linear(width, width) for _ in range(count))
-
-    def forward(self, states: Tensor, opens_sentence: NDArray[np.bool_]) -> Tensor:
-        """`states` is [rows, width]. Sentences are laid out with zero rows between them."""
-        reach = TAPS // 2
-        layout = np.arange(len(states)) + reach * np.cumsum(opens_sentence)
-        places = torch.from_numpy(layout).to(states.device, non_blocking=True)
-        size = (int(layout[-1]) // _SIZE_STEP + 1) * _SIZE_STEP
-        spread = states.new_zeros(size, states.shape[1]).index_copy(0, places, states)
-        in_sentence = states.new_zeros(size, 1).index_fill(0, places, 1)
-        for depthwise, pointwise in zip(self.depthwise, self.pointwise, strict=True):
-            spread = torch.addcmul(
-                spread, pointwise(_rounded(depthwise(spread), self.bits)).relu(), in_sentence
-            )
-        return spread.index_select(0, places)
 
 
 class FastNetwork(Network):
@@ -94,16 +48,16 @@ class FastNetwork(Network):
         self.criterion_vectors = nn.Parameter(torch.zeros(config.n_criteria, width))
         self.length_vectors = nn.Parameter(torch.zeros(N_LENGTHS, width))
         self.tables = Tables(settings)
-        self.unit_blocks = Blocks(width, settings.unit_blocks, settings.bits)
+        self.unit_blocks = Blocks(settings, settings.unit_blocks, settings.unit_share)
         self.span_output = nn.Linear(width, 2 * MAX_SPAN_LENGTH)
-        self.word_input = nn.Linear(2 * width + width // 2, width)
-        self.word_blocks = Blocks(width, settings.word_blocks, settings.bits)
+        self.word_input = nn.Linear(settings.word_depth, width)
+        self.word_blocks = Blocks(settings, settings.word_blocks, settings.word_share)
         self.entity_blocks = self._entity_blocks(config)
         self._add_outputs()
 
     def _entity_blocks(self, config: ModelConfig) -> Blocks:
         count = self.settings.entity_blocks if config.entity_types else 0
-        return Blocks(self.settings.width, count, self.settings.bits)
+        return Blocks(self.settings, count, self.settings.entity_share)
 
     def adapt(self, config: ModelConfig, examples: Examples) -> None:
         known = dict(zip(self.config.criteria, self.criterion_vectors.detach(), strict=False))
@@ -153,7 +107,7 @@ class FastNetwork(Network):
         self.to(device)
 
     def encode(self, units: Units, criteria: NDArray[np.int32] | None = None) -> Tensor:
-        """[n_units, width + (ORDERS - 1) * width / 2]: a unit's state, then the entries that end with it."""
+        """[n_units, width] states. If words take their lexicon entries, those that end with a unit follow."""
         states, ngrams = self.tables(units)
         starting = reduce(
             torch.add, (_shift(vectors, -extra) for extra, vectors in enumerate(ngrams.unbind(1), 1))
@@ -166,7 +120,8 @@ class FastNetwork(Network):
             context_rows += N_SHAPES * criteria.repeat(np.diff(units.sentence_offsets()))
         states = states + functional.embedding(self.tensor(context_rows), contexts)
         states = self.unit_blocks(states + torch.cat([starting, ngrams.sum(1)], 1), opens_sentence)
-        return torch.cat([_rounded(states, self.settings.bits), ngrams.flatten(1)], 1)
+        states = rounded(states, self.settings.bits)
+        return states if self.settings.word_input == "halves" else torch.cat([states, ngrams.flatten(1)], 1)
 
     def span_scores(self, states: Tensor, units: Units) -> Tensor:
         as_first, as_last = self.span_output(states[:, : self.settings.width]).float().chunk(2, 1)
@@ -178,21 +133,34 @@ class FastNetwork(Network):
     def word_scores(
         self, states: Tensor, units: Units, bounds: NDArray[np.int32], entities: bool
     ) -> tuple[Tensor | None, Tensor | None]:
-        width, bits, lengths = self.settings.width, self.settings.bits, np.diff(bounds)
-        first = states[:, :width].index_select(0, self.tensor(bounds[:-1]))
-        last, ngrams = states.index_select(0, self.tensor(bounds[1:] - 1)).tensor_split([width], 1)
-        is_whole_word = self.tensor(lengths)[:, None] == torch.arange(2, ORDERS + 1, device=states.device)
-        own = (ngrams.unflatten(1, (ORDERS - 1, -1)) * is_whole_word[..., None]).sum(1)
-        words = self.word_input(torch.cat([first, last, _rounded(own, bits)], 1))
-        words = words + functional.embedding(
-            self.tensor(lengths.clip(max=N_LENGTHS) - 1), self.length_vectors
-        )
+        bits, lengths = self.settings.bits, self.tensor(np.diff(bounds).clip(max=N_LENGTHS) - 1)
+        words = self.word_input(self._word_inputs(states, bounds))
+        words = words + functional.embedding(lengths, self.length_vectors)
         opens_sentence = units.links[bounds[:-1]] == SENTENCE
         words = self.word_blocks(words, opens_sentence)
-        labels = None if self.label_output is None else self.label_output(_rounded(words, bits))
+        labels = None if self.label_output is None else self.label_output(rounded(words, bits))
         if not entities or self.entity_output is None:
             return labels, None
-        return labels, self.entity_output(_rounded(self.entity_blocks(words, opens_sentence), bits))
+        return labels, self.entity_output(rounded(self.entity_blocks(words, opens_sentence), bits))
+
+    def _word_inputs(self, states: Tensor, bounds: NDArray[np.int32]) -> Tensor:
+        """[n_words, word_depth]"""
+        width, firsts, lasts = self.settings.width, self.tensor(bounds[:-1]), self.tensor(bounds[1:] - 1)
+        if self.settings.word_input == "halves":
+            starting, ending = states.chunk(2, 1)
+            return torch.cat([starting.index_select(0, firsts), ending.index_select(0, lasts)], 1)
+        last, ngrams = states.index_select(0, lasts).tensor_split([width], 1)
+        is_whole_word = (lasts - firsts)[:, None] == torch.arange(1, ORDERS, device=states.device)
+        own = (ngrams.unflatten(1, (ORDERS - 1, -1)) * is_whole_word[..., None]).sum(1)
+        return torch.cat(
+            [states[:, :width].index_select(0, firsts), last, rounded(own, self.settings.bits)], 1
+        )
+
+    def loss(self, examples: Examples) -> Tensor:
+        loss = super().loss(examples)
+        return loss + sum(
+            b.take_gate_loss() for b in (self.unit_blocks, self.word_blocks, self.entity_blocks)
+        )
 
     def segmentation_loss(self, states: Tensor, examples: Examples) -> Tensor:
         return self.partition_loss(states, examples)
