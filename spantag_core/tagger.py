@@ -36,8 +36,7 @@ __all__ = ["TagOptions", "Tagger"]
 # A sentence longer than a slab is decoded in windows. The words in the last units of each are decoded
 # again in the next, where they have their right-hand context. No dictionary entry is longer than this.
 _OVERLAP_UNITS = 256
-_BATCH_BYTES_PER_SLAB_UNIT = 12  # about four slabs of Chinese, which keeps a batch's arrays in cache
-_GPU_BATCH_BYTES_PER_SLAB_UNIT = 3  # one slab, so that even a modest call has several to overlap
+_BATCH_BYTES_PER_SLAB_UNIT = 3  # so that a batch of Chinese is one slab
 _GPU_THREADS = 3
 _LONG_BATCHES = 4  # a text of more is tagged in pieces
 
@@ -122,10 +121,7 @@ class Tagger:
                 "this model marks no entities; use the built-in one, or train with entity gold"
             )
         layers = Layers(tags, entities, confidence, subwords)
-        in_turn = self.device == "cpu"
-        size = self._engine.slab_units * (
-            _BATCH_BYTES_PER_SLAB_UNIT if in_turn else _GPU_BATCH_BYTES_PER_SLAB_UNIT
-        )
+        size = self._engine.slab_units * _BATCH_BYTES_PER_SLAB_UNIT
 
         def tag_batch(batch: pa.StringArray) -> list[pa.RecordBatch]:
             # Only a batch's last text can take it past its size.
@@ -134,7 +130,7 @@ class Tagger:
                 return [others, self._annotate_long(last, size, layers, threads)]
             return [self.annotate(split_units(batch), layers)]
 
-        tagged = (map if in_turn else _map_overlapping)(tag_batch, text_batches(texts, size))
+        tagged = (map if self.device == "cpu" else _map_overlapping)(tag_batch, text_batches(texts, size))
         return pa.Table.from_batches(list(chain.from_iterable(tagged)), _schema(layers))
 
     def cut(self, text: str) -> list[str]:

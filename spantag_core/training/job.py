@@ -22,6 +22,7 @@ from spantag_core.storage import redact
 from spantag_core.training.card import model_card
 from spantag_core.training.data import Corpus, hold_out, name_criteria, tag_columns
 from spantag_core.training.dev import dev_scores, dev_temperatures
+from spantag_core.training.doubt import doubt_repeats
 from spantag_core.training.loop import Progress, describe_scores, fit
 from spantag_core.training.output import OutputFolder
 from spantag_core.training.preparation import (
@@ -178,9 +179,7 @@ def _prepare(job: TrainingJob, device: str) -> TrainingRun:
             network_type.marks_entities,
         )
         examples = to_examples(corpora, config)
-        if job.gold and job.labelled:
-            is_gold = examples.sources < len(job.gold)
-            repeats = gold_repeats(np.diff(examples.unit_offsets), is_gold, settings.gold_share)
+        repeats = _repeats(job, examples, config, settings) if job.labelled else None
         _log.info(
             "%s sentences, %s words, %d labels, on %s",
             *(f"{examples.n_sentences:,}", f"{len(examples.labels):,}", len(config.labels), device),
@@ -213,6 +212,18 @@ def _prepare(job: TrainingJob, device: str) -> TrainingRun:
     )
 
 
+def _repeats(
+    job: TrainingJob, examples: Examples, config: ModelConfig, settings: TrainingSettings
+) -> NDArray[np.float64]:
+    """[n_sentences] how often each comes in an epoch, where there is model-labelled text."""
+    is_gold = examples.sources < len(job.gold)
+    repeats = gold_repeats(np.diff(examples.unit_offsets), is_gold, settings.gold_share)
+    if settings.doubt_share:
+        labelled, judge = examples.take(np.flatnonzero(~is_gold)), job.recipe.init or "default"
+        repeats[~is_gold] = doubt_repeats(labelled, config, judge, settings.doubt_share)
+    return repeats
+
+
 def _corpora_to_learn(job: TrainingJob, config: ModelConfig, entities: bool, device: str) -> list[Corpus]:
     """The gold ones, then the others, with the tags that the recipe asks for and what the start knew."""
     recipe, corpora = job.recipe, [*job.gold, *job.labelled]
@@ -240,7 +251,7 @@ def _load_start(recipe: Recipe) -> Network:
     network_type = network_class(config.architecture)
     try:
         return network_type.load(folder, replace(config, settings=config.settings | recipe.model_changes))
-    except (RuntimeError, TypeError) as error:
+    except (KeyError, RuntimeError, TypeError) as error:
         if not recipe.model_changes:
             raise
         raise SpantagError(

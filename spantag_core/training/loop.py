@@ -238,7 +238,8 @@ class _Trainer:
 def _fingerprint(network: Network, examples: Examples, settings: TrainingSettings) -> str:
     digest = hashlib.sha256(repr((network.config, replace(settings, checkpoint_share=0))).encode())
     digest.update(repr([tuple(parameter.shape) for parameter in network.parameters()]).encode())
-    for array in (examples.units.keys, examples.bounds, examples.labels, examples.criteria):
+    text = examples.units.keys, examples.units.links
+    for array in (*text, examples.bounds, examples.labels, examples.entities, examples.criteria):
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()
 

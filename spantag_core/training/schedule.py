@@ -27,6 +27,7 @@ class TrainingSettings:
     minutes: float = 0.0  # if the epochs would take longer, the schedule is run through in this time
     mixed_precision: bool = False  # where the device has a fast 16-bit type
     gold_share: float = 0.1  # beside model-labelled text, gold is repeated up to this share of the units
+    doubt_share: float = 0.0  # of the model-labelled text, drawn by the starting or built-in model's mistakes
     bare_share: float = 0.0  # of the sentences, shown without their final punctuation
     swap_share: float = 0.0  # of the words, replaced by others of their kind
     checkpoint_share: float = 0.05  # of the time, spent on writing checkpoints; 0 writes none
@@ -35,7 +36,7 @@ class TrainingSettings:
     def __post_init__(self) -> None:
         for key in ("epochs", "learning_rate", "checks_per_epoch"):
             require(getattr(self, key) > 0, f"training.{key}", getattr(self, key), "more than 0")
-        for key in ("warmup", "beta2", "gold_share", "bare_share", "swap_share"):
+        for key in ("warmup", "beta2", "gold_share", "doubt_share", "bare_share", "swap_share"):
             require(getattr(self, key) < 1, f"training.{key}", getattr(self, key), "less than 1")
         require(self.checkpoint_share <= 1, "training.checkpoint_share", self.checkpoint_share, "at most 1")
         require(self.seed < 2**32, "training.seed", self.seed, "less than 2**32")

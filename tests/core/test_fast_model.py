@@ -20,6 +20,8 @@ from spantag_core.models.fast.network import FastNetwork
 from spantag_core.models.store import BUILTIN_FOLDER, locate_model, save_model
 from spantag_core.models.torch_engine import TorchEngine
 from spantag_core.text.units import split_units
+from spantag_core.training.loop import fit
+from spantag_core.training.schedule import TrainingSettings
 
 TEXTS = [
     "好",
@@ -28,6 +30,7 @@ TEXTS = [
     "這個國家的經濟發展很快，歷史也很悠久。" * 3,
     "没有标点的长句子里有阿尔卑斯山和布宜诺斯艾利斯" * 20,
 ]
+GATED = {"unit_share": 0.5, "word_share": 0.5, "entity_share": 0.5}
 
 
 def random_network(criteria=(), n_labels=21, lists=(), **settings):
@@ -40,7 +43,7 @@ def random_network(criteria=(), n_labels=21, lists=(), **settings):
     network = FastNetwork(config)
     network.use_examples(Examples.from_tables([corpus]), lists)
     for name, parameter in network.named_parameters():
-        if name.endswith("vectors"):
+        if name.endswith(("vectors", "gate_biases")):
             torch.nn.init.normal_(parameter)
     network.from_tensors(network.to_tensors())
     return network.eval()
@@ -58,6 +61,8 @@ def assert_close(found, expected):
         (lambda: FastNetwork.load(BUILTIN_FOLDER, Tagger.load().config).eval(), 0),
         (lambda: random_network(width=32, unit_blocks=1, word_blocks=0), 0),
         (lambda: random_network(width=32, unit_blocks=2, bits=8), 0),
+        (lambda: random_network(width=32, word_input="halves", bits=8, **GATED), 0),
+        (lambda: random_network(width=32, **GATED), 0),
         (lambda: random_network(("a", "b"), n_labels=300, width=96, unit_blocks=4, word_blocks=1), 1),
     ],
 )
@@ -80,6 +85,28 @@ def test_cpu_kernels_equal_the_torch_module(build, criterion):
     assert np.mean(expected.labels == found.labels) > 0.98
     columns = expected.entity_scores.shape[1]
     assert_close(found.entity_scores[:, :columns].ravel(), expected.entity_scores.ravel())
+
+
+def test_gates_learn_to_keep_to_their_share():
+    network = random_network(width=32, unit_blocks=1, word_blocks=0, unit_share=0.25)
+    blocks, corpus = network.unit_blocks, Tagger.load().tag(TEXTS).append_column("text", pa.array(TEXTS))
+    examples, changed = Examples.from_tables([corpus]), []
+    blocks.gate_vectors.data.zero_(), blocks.gate_biases.data.fill_(1)
+    blocks.register_forward_hook(
+        lambda _, given, out: changed.append((out != given[0]).any(1).float().mean())
+    )
+    network.encode(examples.units)
+    fit(network, examples, TrainingSettings(epochs=80, learning_rate=0.03, batch_sentences=100))
+    network.encode(examples.units)
+    assert changed[0] == 1 and changed[-1] < 0.35
+
+
+def test_sentences_of_one_unit_fill_a_slab(monkeypatch):
+    """They need the most working memory, for the zero rows between them."""
+    monkeypatch.setattr(FastEngine, "slab_units", 64)
+    tagger = Tagger.load()
+    alone = tagger.tag(["好"], entities=True).to_pylist()
+    assert tagger.tag(["好"] * 640, entities=True).to_pylist() == alone * 640
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")

@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spantag_core import SpantagError, Tagger
+from spantag_core.models.fast.engine import FastEngine
 from spantag_core.options import EVERY_COLUMN
 from spantag_core.schema import annotation_schema
 
@@ -89,7 +90,8 @@ def test_lossless_over_every_code_point(tagger):
         assert_lossless(text, row)
 
 
-def test_a_sentence_far_longer_than_a_slab_is_cut_between_words(tagger):
+def test_a_sentence_far_longer_than_a_slab_is_cut_between_words(tagger, monkeypatch):
+    monkeypatch.setattr(FastEngine, "slab_units", 8192)
     text = "他" + "研究问题" * 10_000
     alone = tagger.tag([text], confidence=True, subwords=True).to_pylist()
     assert_lossless(text, alone[0])
@@ -104,7 +106,7 @@ def test_a_long_text_is_tagged_in_pieces_with_the_same_result(dictionary, monkey
     texts = ["短。", "李强说：“北京很好。他在Yahoo!奇摩工作。”" * 300 + "\n博物馆在上海。" * 300, None]
     whole = tagger.tag(texts, **EVERY_COLUMN.flags).to_pylist()
     sizes, annotate = [], tagger.annotate
-    monkeypatch.setattr("spantag_core.tagger._BATCH_BYTES_PER_SLAB_UNIT", 1)
+    monkeypatch.setattr(FastEngine, "slab_units", 2700)
     monkeypatch.setattr("spantag_core.tagger._LONG_BATCHES", 1)
     monkeypatch.setattr(
         tagger, "annotate", lambda split, *rest: sizes.append(len(split.starts)) or annotate(split, *rest)

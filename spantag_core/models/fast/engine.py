@@ -25,7 +25,7 @@ _States = tuple[NDArray[np.int32], Narrow]  # the table rows and the state of ea
 
 
 class FastEngine:
-    slab_units = 8192
+    slab_units = 1 << 17  # large, to spread the cost of the Python around the kernels
 
     def __init__(self, config: ModelConfig, tensors: Mapping[str, NDArray[Any]], criterion: int = 0) -> None:
         self.config, self.criterion, self._tensors = config, criterion, tensors

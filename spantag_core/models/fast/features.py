@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spantag_core.jit import kernel
+from spantag_core.jit import helper, kernel
 from spantag_core.key_table import Slots, build_table, expect, find
 from spantag_core.text.kinds import ADDRESS, INTEGER, N_KINDS
 from spantag_core.text.scanning import mix
@@ -67,13 +67,20 @@ class KeyRows:
 def _hash_ngrams(
     keys: NDArray[np.int64], kinds: NDArray[np.uint8], links: NDArray[np.uint8], out: NDArray[np.int64]
 ) -> None:
+    one = two = three = none = np.int64(0)  # the keys that end with the unit before
     for unit in range(len(keys)):
         # Numbers of one shape behave alike, and so do all addresses.
-        symbol = np.int64(kinds[unit]) if kinds[unit] >= INTEGER or kinds[unit] == ADDRESS else keys[unit]
-        out[unit, 0] = mix(np.int64(0), symbol)
-        for extra in range(1, ORDERS):
-            shorter = out[np.uint64(unit - 1), extra - 1] if unit and links[unit] != SENTENCE else 0
-            out[unit, extra] = mix(shorter, symbol) if shorter else 0
+        symbol = np.int64(kinds[unit]) if (kinds[unit] >= INTEGER) | (kinds[unit] == ADDRESS) else keys[unit]
+        if links[unit] == SENTENCE:
+            one = two = three = none
+        out[unit, 3] = _extended(three, symbol)
+        one, two, three = mix(none, symbol), _extended(one, symbol), _extended(two, symbol)
+        out[unit, 0], out[unit, 1], out[unit, 2] = one, two, three
+
+
+@helper
+def _extended(key: int, symbol: int) -> int:
+    return mix(key, symbol) * (key != 0)
 
 
 @kernel
