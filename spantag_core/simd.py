@@ -5,10 +5,11 @@ and LLVM maps them to whatever the processor has. Indices are flat, into C-conti
 """
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, register_model
@@ -21,6 +22,15 @@ BUCKET = 8  # int64 in a cache line
 
 _I8, _I16, _I32 = ir.IntType(8), ir.IntType(16), ir.IntType(32)
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_I32, LANES)
+_SUM_OF_SQUARES = """
+declare i32 @llvm.vector.reduce.add.v16i32(<16 x i32>)
+define i32 @sum_of_squares(<16 x i8> %bytes) {
+  %wide = sext <16 x i8> %bytes to <16 x i32>
+  %squares = mul <16 x i32> %wide, %wide
+  %sum = call i32 @llvm.vector.reduce.add.v16i32(<16 x i32> %squares)
+  ret i32 %sum
+}
+"""
 
 
 class _VectorType(types.Type):
@@ -37,7 +47,16 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def processor_features(context: Any) -> str:
-    return context.codegen().magic_tuple()[2]
+    return target_features(*context.codegen().magic_tuple())
+
+
+@cache
+def target_features(triple: str, processor: str, features: str) -> str:
+    """On Arm, LLVM's list omits the dot products that the processor's name implies, so they are tried."""
+    if not triple.startswith(("aarch64", "arm64")):
+        return features
+    machine = binding.Target.from_triple(triple).create_target_machine(processor, features)
+    return features + ",+dotprod" * ("sdot" in machine.emit_assembly(binding.parse_assembly(_SUM_OF_SQUARES)))
 
 
 def byte_offset(features: str) -> int:

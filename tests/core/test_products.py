@@ -7,7 +7,7 @@ from llvmlite import binding, ir
 from spantag_core.jit import kernel
 from spantag_core.models.fast.quantisation import quantise_weights
 from spantag_core.products import TILE_ROWS, Products, build_tile, pack_weights, set_tile
-from spantag_core.simd import LANES, load, splat, store, write
+from spantag_core.simd import LANES, load, splat, store, target_features, write
 
 
 @kernel
@@ -37,16 +37,17 @@ def test_eight_bit_products_are_exact_for_the_worst_inputs(seed):
 
 
 @pytest.mark.parametrize(
-    ("triple", "features", "instruction"),
+    ("triple", "processor", "features", "instruction"),
     [
-        ("aarch64-linux-gnu", "+neon,+dotprod", "sdot"),
-        ("x86_64-linux-gnu", "+avx2,+avx512bw,+avx512vnni", "vpdpbusd"),
-        ("x86_64-linux-gnu", "+avx2,+avxvnni", "vpdpbusd"),
-        ("x86_64-linux-gnu", "+avx2,+avx512bw", "vpmaddubsw"),
-        ("x86_64-linux-gnu", "+avx2", "vpmaddubsw"),
+        ("aarch64-linux-gnu", "neoverse-n1", "+neon,+lse", "sdot"),  # as LLVM describes Graviton 2 or Altra
+        ("aarch64-linux-gnu", "cortex-a72", "+neon", "smull"),
+        ("x86_64-linux-gnu", "", "+avx2,+avx512bw,+avx512vnni", "vpdpbusd"),
+        ("x86_64-linux-gnu", "", "+avx2,+avxvnni", "vpdpbusd"),
+        ("x86_64-linux-gnu", "", "+avx2,+avx512bw", "vpmaddubsw"),
+        ("x86_64-linux-gnu", "", "+avx2", "vpmaddubsw"),
     ],
 )
-def test_a_tile_compiles_to_the_processors_own_products(triple, features, instruction):
+def test_a_tile_compiles_to_the_processors_own_products(triple, processor, features, instruction):
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     pointer, index = ir.IntType(32).as_pointer(), ir.IntType(64)
@@ -58,7 +59,9 @@ def test_a_tile_compiles_to_the_processors_own_products(triple, features, instru
     def finish(row, column, sums):
         write(builder, builder.gep(out, [index(row * LANES + column)]), sums)
 
-    build_tile(Products(builder, features, 1), inputs, depth, weights, finish)
+    build_tile(
+        Products(builder, target_features(triple, processor, features), 1), inputs, depth, weights, finish
+    )
     builder.ret_void()
-    machine = binding.Target.from_triple(triple).create_target_machine(features=features)
+    machine = binding.Target.from_triple(triple).create_target_machine(processor, features)
     assert instruction in machine.emit_assembly(binding.parse_assembly(str(function.module)))
