@@ -1,6 +1,7 @@
 """What `Tagger` needs from a loaded model."""
 
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +12,11 @@ from spantag_core.text.units import Units
 
 BARRED = -1e4  # added to the score of a label that a word may not have
 
+_Result = TypeVar("_Result")
+
 
 class SlabTooLargeError(Exception):
-    """The engine ran out of memory, and has lowered its `slab_units`: try again."""
+    """The engine ran out of memory, and will use less: try again, within its `slab_units`."""
 
 
 class Labelling(NamedTuple):
@@ -27,6 +30,10 @@ class Engine(Protocol):
     config: ModelConfig
     criterion: int
     slab_units: int  # how many units it likes at a time
+
+    def in_turn(self, n_units: int, work: Callable[[], _Result]) -> _Result:
+        """Runs `work`, which scores and labels one slab, when there is room. It may not return None."""
+        ...
 
     def score(self, units: Units) -> tuple[Lattice, Any]:
         """The lattice over `units`, and the encoder's states for `label`."""

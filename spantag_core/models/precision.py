@@ -37,6 +37,16 @@ class OneDnnLinear(nn.Linear):
         return linear(input, self.weight, self.bias)
 
 
+class _HalfLinear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.to(self.weight.dtype)).float()
+
+
+def multiply_in(half: torch.dtype, layer: nn.Linear) -> None:
+    """The layer still takes and gives float32. TF32 would serve too, but torch sets it for all threads."""
+    layer.to(half).__class__ = _HalfLinear
+
+
 def use_onednn(network: nn.Module) -> None:
     for module in network.modules():
         if type(module) is nn.Linear and _suits_onednn(module.weight):

@@ -55,6 +55,10 @@ class SpanNetwork(EncodedNetwork):
     def entity_width(self) -> int:
         return 2 * self.encoder.width
 
+    def projections(self) -> list[nn.Linear]:
+        heads = self.span_first, self.span_last, self.label_first, self.label_last
+        return [layer for head in heads for layer in head if isinstance(layer, nn.Linear)]
+
     def span_scores(self, states: Tensor, units: Units) -> Tensor:
         first, last = self.span_first(states), self.span_last(states)
         # Scaled, or a step of the heads' learning rate would move a score by tens.

@@ -79,6 +79,9 @@ class SpanSegTagNetwork(EncodedNetwork):
     def label_width(self) -> int:
         return self.non_word_weights.shape[1]
 
+    def projections(self) -> list[nn.Linear]:
+        return [head.linear for head in (self.span_left, self.span_right, self.tag_left, self.tag_right)]
+
     def encode(self, units: Units, criteria: NDArray[np.int32] | None = None) -> Tensor:
         """[n_units, 2 * width]: the fenceposts to the left and to the right of each unit."""
         encoded = self.encoder(units, criteria)

@@ -95,7 +95,7 @@ def random_bert(bert, folder, **settings):
 def test_packed_bert_equals_the_plain_one(bert, tmp_path, device, half, tolerance):
     plain = random_bert(bert, tmp_path)
     packed = PackedBert.from_files(tmp_path, plain.state_dict()).eval().to(device)
-    packed.prepare_for_inference(half)
+    packed.to(half)
     packed.halvings = 8 if device == "cuda" else 4  # several batches
     units = units_of(*TEXTS, "Playing 音乐" * 70, *TEXTS)
     criteria = np.arange(9, dtype=np.int32) % 2

@@ -155,6 +155,8 @@ def test_preparing_for_inference_keeps_the_scores(examples, tiny_bert, architect
     network.prepare_for_inference(half)
     scores = TorchEngine(network).score(examples.units)[0].scores
     np.testing.assert_allclose(scores, expected, atol=0.2 if half else 1e-4)
+    assert [layer.weight.dtype for layer in network.projections()] == [half or torch.float32] * 4
+    assert all(Tagger(TorchEngine(network)).tag(TEXTS[:1])["upos"][0].as_py())
 
 
 def test_a_cpu_tags_in_half_precision_only_if_asked_and_able(monkeypatch):

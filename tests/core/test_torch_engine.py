@@ -1,3 +1,10 @@
+import threading
+import time
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from types import SimpleNamespace
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -6,6 +13,7 @@ import torch
 from spantag_core import SpantagError, Tagger
 from spantag_core.corpora.examples import Examples
 from spantag_core.corpora.table import corpus_table
+from spantag_core.models import lanes, torch_engine
 from spantag_core.models.config import ModelConfig
 from spantag_core.models.encoders.packed_bert import PackedBert
 from spantag_core.models.store import network_class, save_model
@@ -61,3 +69,70 @@ def test_a_slab_that_does_not_fit_is_tagged_again_in_smaller_ones(tiny_bert, tmp
     room = 100
     with pytest.raises(SpantagError, match="out of memory even for the smallest batch"):
         tagger.tag(texts)
+
+
+class Memory:
+    """A device that all threads share: each slab's states count for as long as anything refers to them."""
+
+    def __init__(self, network, room):
+        self.room, self.sizes, self.failures, self.threads = room, {}, 0, set()
+        self._encode, self._word_scores, self._lock = network.encode, network.word_scores, threading.Lock()
+        network.encode, network.word_scores = self.encode, self.word_scores
+
+    def take(self, tensor, size):
+        with self._lock:
+            self.threads.add(threading.get_ident())
+            if sum(self.sizes.copy().values()) + size > self.room:
+                self.failures += 1
+                raise torch.OutOfMemoryError
+            self.sizes[id(tensor)] = size
+            weakref.finalize(tensor, self.sizes.pop, id(tensor))
+        return tensor
+
+    def encode(self, units, criteria):
+        states = self.take(self._encode(units, criteria), len(units.keys))
+        self.take(torch.empty(0), len(states) // 4)  # fails with the states in its traceback
+        return states
+
+    def word_scores(self, states, *others):
+        time.sleep(0.01)  # others go on while this slab holds its states
+        self.take(torch.empty(0), len(states) // 2)
+        return self._word_scores(states, *others)
+
+
+@pytest.fixture
+def gpu_lanes(monkeypatch):
+    """A GPU's lanes, whose streams do nothing."""
+    stream = SimpleNamespace(device="cpu", wait_stream=lambda other: None)
+    monkeypatch.setattr(torch.cuda, "Stream", lambda device: stream)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda device: stream)
+    monkeypatch.setattr(torch.cuda, "stream", nullcontext)
+    monkeypatch.setattr(torch_engine, "lanes_of", lambda _: lanes.lanes_of.__wrapped__(torch.device("cuda")))
+    monkeypatch.setattr(torch_engine, "_SMALLEST_SLAB_UNITS", 256)
+
+
+@pytest.mark.parametrize(("room", "is_alone"), [(2400, False), (384, True)])
+def test_threads_that_share_too_little_memory_all_finish(
+    tiny_bert, tmp_path, gpu_lanes, caplog, room, is_alone
+):
+    network, texts = saved_network("span", tiny_bert, tmp_path), TEXTS * 10
+    expected = Tagger(TorchEngine(network)).tag(texts).to_pylist()
+    engine, memory = TorchEngine(network), Memory(network, room)
+    engine.slab_units = 2048
+    with ThreadPoolExecutor(3) as workers:
+        for table in workers.map(Tagger(engine, device="cuda").tag, [texts] * 3):
+            assert table.to_pylist() == expected
+    assert memory.failures
+    assert not memory.sizes
+    assert len(memory.threads) <= 3
+    assert ("one batch at a time" in caplog.text) == is_alone
+    assert engine.slab_units >= (256 if is_alone else 512)  # three of 512 fit, so they shrink no further
+
+
+def test_an_engine_that_ran_out_of_memory_works_when_there_is_room_again(tiny_bert, tmp_path, gpu_lanes):
+    network = saved_network("span", tiny_bert, tmp_path)
+    tagger, memory = Tagger(TorchEngine(network), device="cuda"), Memory(network, 10)
+    with pytest.raises(SpantagError, match="out of memory even for the smallest batch"):
+        tagger.tag(TEXTS)
+    memory.room = 1000
+    assert "".join(tagger.cut(TEXTS[0])) == TEXTS[0]

@@ -17,7 +17,7 @@ from spantag_core.models.encoders.bilstm import BiLstmEncoder
 from spantag_core.models.encoders.encoder import Encoder
 from spantag_core.models.encoders.packed_bert import PackedBert
 from spantag_core.models.network import Network
-from spantag_core.models.precision import use_onednn
+from spantag_core.models.precision import multiply_in, use_onednn
 from spantag_core.models.store import WEIGHTS_FILE
 from spantag_core.settings import parse_settings, require
 from spantag_core.storage import redact
@@ -125,8 +125,15 @@ class EncodedNetwork(Network):
             f"encoder.{name}": self.settings.layer_decay**depth for name, depth in depths.items()
         }
 
+    def projections(self) -> list[nn.Linear]:
+        """The heads' first layers, which read the encoder's states and do most of their arithmetic."""
+        return []
+
     def prepare_for_inference(self, half: torch.dtype | None) -> None:
-        self.encoder.prepare_for_inference(half)
+        if half is not None and self.settings.encoder != BILSTM:
+            self.encoder.to(half)
+            for layer in self.projections():
+                multiply_in(half, layer)
         use_onednn(self)
 
     def shrink_batches(self) -> bool:

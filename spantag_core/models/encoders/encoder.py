@@ -62,9 +62,6 @@ class Encoder(nn.Module):
         """For each pretrained parameter, by name, how many layers lie above it."""
         return {}
 
-    def prepare_for_inference(self, half: torch.dtype | None) -> None:
-        """See `Network.prepare_for_inference`."""
-
     def forward(
         self, units: Units, criteria: NDArray[np.int32] | None = None, masked: NDArray[np.bool_] | None = None
     ) -> Encoded:

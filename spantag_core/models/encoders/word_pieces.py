@@ -1,7 +1,6 @@
 """What the transformers share: from units to the vectors of their word pieces."""
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 from torch import Tensor
@@ -69,7 +68,3 @@ class WordPieceEncoder(Encoder):
         shares = ((ids >= 0) / (ids >= 0).sum(1, keepdims=True)).astype(np.float32)
         pieces = self.piece_vectors(to_tensor(np.maximum(ids, 0), self.kinds.device))
         return (pieces * to_tensor(shares, pieces.device)[..., None]).sum(1).to(pieces.dtype)
-
-    def prepare_for_inference(self, half: torch.dtype | None) -> None:
-        if half is not None:
-            self.to(half)
