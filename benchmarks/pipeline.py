@@ -162,7 +162,8 @@ def time_s3(folder: Path, output: Path, options: list[str]) -> Timing:
         os.environ.update(s3_environment(port))
         store = fsspec.filesystem("s3")
         store.mkdir("benchmark")
-        store.put(f"{folder}/", "benchmark/in/", recursive=True)
+        # Unlike S3, SeaweedFS would compress text, and unpack megabytes for each range that is asked of it.
+        store.put(f"{folder}/", "benchmark/in/", recursive=True, ContentType="image/png")
         return time_run("s3://benchmark/in", "s3://benchmark/out", options)
 
 
@@ -228,7 +229,8 @@ def main() -> None:
             return
 
         def time_start(**environment: str) -> float:
-            own_shards = [*options, "--shard-size=1", "--overwrite"]
+            shutil.rmtree(outputs / "start", ignore_errors=True)
+            own_shards = [*options, "--shard-size=300"]
             return time_run(inputs / "start", outputs / "start", own_shards, **environment).seconds
 
         start_up = min(time_start() for _ in range(2))

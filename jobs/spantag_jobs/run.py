@@ -88,16 +88,17 @@ def main(ctx: click.Context, quiet: bool, **options: Any) -> None:
     """
     if not (options["inputs"] or options["retag"]):
         raise click.UsageError("Missing argument 'INPUT...'.")
-    if "pyarrow" not in sys.modules:
+    if is_fresh := "pyarrow" not in sys.modules:
         _hasten(ctx, options)
 
     from spantag_core.storage import redact
     from spantag_jobs.run_summary import describe_plan, describe_run
     from spantag_pipelines.job import Cloud, Job
     from spantag_pipelines.run import run
-    from spantag_pipelines.runners.imports import keep_pandas_from_arrow
+    from spantag_pipelines.runners.imports import own_process
 
-    keep_pandas_from_arrow()
+    if is_fresh:
+        own_process()
     job = Job(
         reading=pop_read_options(options),
         cloud=Cloud(**{name: options.pop(name) for name in _CLOUD}),

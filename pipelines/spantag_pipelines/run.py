@@ -12,7 +12,7 @@ from spantag_pipelines.job import Job
 from spantag_pipelines.output.completion import complete
 from spantag_pipelines.output.folder import Folder
 from spantag_pipelines.output.identity import blank_manifest
-from spantag_pipelines.output.inputs import Changes
+from spantag_pipelines.output.inputs import Changes, KnownArchives
 from spantag_pipelines.output.manifest import UNKNOWN_ENCODING, Counts, Manifest, location, total
 from spantag_pipelines.output.plan import Plan
 from spantag_pipelines.progress import ProgressBar
@@ -89,9 +89,10 @@ def run(job: Job, *, progress: bool = False) -> RunSummary | None:
 
 def _planner(job: Job, context: RunContext, folder: Folder) -> Callable[[], Plan]:
     """Lists the input at once, so that a mistake in it leaves no folder behind."""
+    known = KnownArchives(job, folder, blank_manifest(job, context.tagger, context.run_id).arguments)
     with _not_collecting():
         files = retrying(
-            lambda: find_files(job.inputs, job.output, missing_ok=job.retag and not job.prune),
+            lambda: find_files(job.inputs, job.output, job.retag and not job.prune, known.members),
             doing="list the input",
             seconds=job.retry_seconds,
         )

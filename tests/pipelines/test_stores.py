@@ -19,6 +19,7 @@ from spantag_core import SpantagError
 from spantag_core.models.store import BUILTIN_FOLDER
 from spantag_core.storage import filesystem
 from spantag_pipelines.output.folder import Folder
+from spantag_pipelines.reading import ReadOptions, find_files, infer_layout, plan_shards, read_shard
 from spantag_pipelines.run import Job, run
 from spantag_pipelines.worker import shard as tagging
 
@@ -35,6 +36,25 @@ def upload(folder, url):
     store, path = filesystem(url)
     for file in folder.iterdir():
         store.put_file(str(file), f"{path}/{file.name}")
+
+
+def test_the_shards_of_a_file_on_s3_fetch_little_beyond_their_own_bytes(s3, tmp_path, monkeypatch):
+    texts = [f"第{number}行" + "天气" * (number % 900) for number in range(2500)]
+    texts[1200] *= 200  # it runs far past the end of its shard
+    (tmp_path / "a.txt").write_text("\n".join(texts), encoding="utf-8")
+    upload(tmp_path, s3)
+    [file] = find_files([s3])
+    layout, shards = infer_layout([file], ReadOptions()), plan_shards([file], ReadOptions(), 1, 1_500_000)
+
+    stream_class, sizes = pytest.importorskip("s3fs").S3File, []
+    fetch = stream_class._fetch_range
+    monkeypatch.setattr(
+        stream_class, "_fetch_range", lambda stream, a, b: sizes.append(b - a) or fetch(stream, a, b)
+    )
+    batches = [batch for shard in shards for batch in read_shard(shard, ReadOptions(), layout)]
+    assert [text for batch in batches for text in batch.rows["text"].to_pylist()] == texts
+    assert file.size <= sum(sizes) < 1.3 * file.size
+    assert len(sizes) <= 2 * len(shards) + 2
 
 
 def test_input_output_model_and_dictionary_on_s3(s3, run_inline, write_input, read_column, tmp_path):

@@ -95,10 +95,10 @@ class Folder:
     def open(self, name: str) -> BinaryIO:
         return self.store.open(self.path(name), "rb")
 
-    def read(self, name: str) -> bytes | None:
+    def read(self, name: str, **span: int) -> bytes | None:
         def read_bytes() -> bytes | None:
             try:
-                return self.store.cat_file(self.path(name))
+                return self.store.cat_file(self.path(name), **span)
             except FileNotFoundError:
                 return None
 
@@ -205,7 +205,8 @@ class Folder:
         self.write(f"{IN_PROGRESS}/{run_id}.run", b"spantag\n")
 
     def check_claim(self, run_id: str) -> None:
-        if self.read(f"{IN_PROGRESS}/{run_id}.run") is None:
+        span = {"start": 0, "end": 1} if self._is_object_store else {}  # or s3fs first asks for the size
+        if self.read(f"{IN_PROGRESS}/{run_id}.run", **span) is None:
             raise SpantagError(
                 f"{self.name} has been taken over by a later run, or this worker cannot see it; "
                 "workers on other machines need a folder that they share with the driver"

@@ -1,7 +1,9 @@
 """What becomes of each input file: its rows stay, are replaced, or go."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from spantag_core.errors import SpantagError
 from spantag_core.storage import redact
@@ -12,6 +14,7 @@ from spantag_pipelines.output.moves import Moves, RowComparer
 from spantag_pipelines.output.parts import damaged_inputs
 from spantag_pipelines.output.survey import Survey
 from spantag_pipelines.reading import InputFile, Layout
+from spantag_pipelines.reading.input_file import Member
 
 
 @dataclass
@@ -167,6 +170,36 @@ class SortedInputs:
             while (entry := self.staying.get(name)) and entry["name"] == name:
                 name = entry.pop("location")
                 entry["name"], entry["run"] = name, self._run
+
+
+class KnownArchives:
+    """To list a compressed tar is to decompress it, so the manifest's list stands until it changes."""
+
+    def __init__(self, job: Job, folder: Folder, arguments: list[str]) -> None:
+        self._job, self._folder, self._arguments = job, folder, arguments
+
+    @cached_property
+    def _entries(self) -> dict[tuple[str, str], list[Input]]:
+        entries, past = defaultdict(list), None
+        with suppress(SpantagError):  # planning says what is wrong
+            past = None if self._job.overwrite else self._folder.read_manifest()
+        # Other arguments may choose other members.
+        for entry in past.inputs if past and past.arguments == self._arguments else ():
+            if "archive" in entry and (member := Member(*entry["archive"][1])).is_sequential:
+                entries[entry["archive"][0], member.archive_stamp].append(entry)
+        return entries
+
+    def members(self, archive: InputFile) -> list[InputFile]:
+        entries = self._entries.get((redact(archive.url), archive.stamp), [])
+        has_no_version = archive.stamp.endswith("-")
+        if has_no_version or any(
+            "missing" in e or not location(e).startswith(f"{archive.name}/") for e in entries
+        ):
+            return []
+        return [
+            InputFile(archive.url, location(e), e["size"], e["stamp"], Member(*e["archive"][1]))
+            for e in entries
+        ]
 
 
 def _found_as(entry: Input, file: InputFile) -> Input:

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -22,12 +22,19 @@ _HIDDEN_MEMBER = re.compile("/[._]")
 _PART = re.compile(r"/part-\d{6,}-[0-9a-f]{12}\.parquet\Z")
 
 
+Recall = Callable[[InputFile], list[InputFile]]
+"""The members of an archive, if they are known without opening it."""
+
+
 class _MissingError(SpantagError):
     pass
 
 
 def find_files(
-    inputs: Iterable[Location], output: Location | None = None, missing_ok: bool = False
+    inputs: Iterable[Location],
+    output: Location | None = None,
+    missing_ok: bool = False,
+    recall: Recall = lambda archive: [],
 ) -> list[InputFile]:
     """Each file once: inputs in the order given, the files of each by name, the members of an archive in its
     order. None lies in `output`, nor in another spantag output that was not asked for."""
@@ -36,7 +43,7 @@ def find_files(
     earlier_outputs = []
     for url in [os.fspath(location) for location in inputs]:
         try:
-            found = _find(url, output)
+            found = _find(url, output, recall)
         except _MissingError:
             if not missing_ok:
                 raise
@@ -63,12 +70,12 @@ def find_files(
     return list(files.values())
 
 
-def _find(url: str, output: str | None) -> list[InputFile]:
+def _find(url: str, output: str | None, recall: Recall) -> list[InputFile]:
     stored = sorted((_find_local if _is_local(url) else _find_remote)(url, output), key=attrgetter("name"))
     files = []
     for file in stored:
         if suffix_of(file.name) in ARCHIVE_SUFFIXES:
-            files += _unpack(file)
+            files += recall(file) or _unpack(file)
         else:
             files.append(file)
     parts = [file for file in files if _is_part(file.name)]

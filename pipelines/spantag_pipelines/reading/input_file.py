@@ -108,6 +108,14 @@ def is_small_and_remote(file: InputFile) -> bool:
     return "://" in file.url and 0 < file.size <= BATCH_BYTES and not (file.member or file.is_transcoded)
 
 
+def is_ranged(file: InputFile) -> bool:
+    """Whether `open_whole` gives a stream on a store that serves any range of bytes in one request."""
+    is_streamed = not (file.member or file.is_transcoded or is_small_and_remote(file))
+    return (
+        is_streamed and file.url.startswith(("s3://", "s3a://", "gs://", "gcs://")) and "::" not in file.url
+    )
+
+
 def open_whole(file: InputFile) -> BinaryIO:
     """A file that is no member of an archive."""
     if file.is_transcoded:

@@ -170,7 +170,7 @@ def _blocks(source: OpenFile, piece: Piece, options: ReadOptions) -> tuple[Origi
         return origin, iter([] if piece.start else [Block(0, 0, source.head[:EXCERPT_BYTES], fault=fault)])
     entry = piece.start - 1 if piece.start and source.is_seekable else 0
     origin.entered_at = entry or origin.entered_at
-    return origin, line_blocks(source.chunks(entry), entry, piece.start, piece.end)
+    return origin, line_blocks(source.chunks(entry, piece.end), entry, piece.start, piece.end)
 
 
 def _parse_group(
@@ -239,7 +239,7 @@ def _records(source: OpenFile, piece: Piece, options: ReadOptions) -> Iterator[R
     entry = piece.start if source.is_seekable else 0
     position = entry
     try:
-        chunks = source.chunks(entry)
+        chunks = source.chunks(entry, piece.end)
         if source.format == "tmx":
             records = tmx.records(chunks, entry, piece.start, options)
         else:

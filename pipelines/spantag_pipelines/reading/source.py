@@ -5,16 +5,18 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 from types import TracebackType
-from typing import BinaryIO, Self
+from typing import Any, BinaryIO, Self
 
 from spantag_core import storage
 from spantag_core.encodings import HEAD_BYTES, choose_encoding, ends_lines_with_cr, standardize
 from spantag_core.errors import SpantagError
 from spantag_pipelines.reading import archives, delimited, spread_json
 from spantag_pipelines.reading.formats import detect_format, is_wet, suffix_of
-from spantag_pipelines.reading.input_file import InputFile, Member, changed, open_whole
+from spantag_pipelines.reading.input_file import InputFile, Member, changed, is_ranged, open_whole
 from spantag_pipelines.reading.options import BATCH_BYTES, ReadOptions
 from spantag_pipelines.reading.records import DAMAGED_FILE, Fault
+
+_LARGEST_REQUEST = 16 << 20
 
 
 def _mark_invalid(error: UnicodeError) -> tuple[str, int]:
@@ -70,7 +72,9 @@ class OpenFile:
 
     def _inspect(self, options: ReadOptions) -> None:
         file = self.file
-        head = self._stored_head = self.stream.read(HEAD_BYTES)
+        head = self._stored_head = (
+            self._fetch(0, HEAD_BYTES) if is_ranged(file) else self.stream.read(HEAD_BYTES)
+        )
         self._is_short = len(head) < HEAD_BYTES
         size = len(head) if self._is_short else getattr(self.stream, "size", None) or self.stream.seek(0, 2)
         if file.size and size != file.size and not file.is_transcoded:
@@ -122,12 +126,17 @@ class OpenFile:
         is_rewritten = self.encoding != "utf-8" or self._ends_lines_with_cr or self.spread
         return not is_rewritten and self.format not in ("wet", "markup")
 
-    def chunks(self, start: int = 0) -> Iterator[bytes]:
-        """The content from `start`, which must be 0 unless `is_seekable`. Raises `Fault` at damage."""
+    def chunks(self, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+        """The content from `start`, which must be 0 unless `is_seekable`. Raises `Fault` at damage.
+
+        `end` is about where the caller will stop.
+        """
         if self.compression:
             chunks = self._decompressed()
         elif self._is_short:
             chunks = iter([self._stored_head[start:]])
+        elif is_ranged(self.file) and self.is_seekable:
+            chunks = self._requested(start, end)
         else:
             self.stream.seek(start)
             # A small first chunk keeps sampling cheap.
@@ -138,6 +147,22 @@ class OpenFile:
         if self._ends_lines_with_cr:
             chunks = (chunk.replace(b"\r", b"\n") for chunk in chunks)
         return spread_json.one_per_line(chunks, self.spread) if self.spread else chunks
+
+    def _fetch(self, start: int, size: int) -> bytes:
+        """Past the stream's cache, which would read megabytes ahead."""
+        stream: Any = self.stream
+        return stream.cache.fetcher(start, min(start + size, stream.size)) if start < stream.size else b""
+
+    def _requested(self, at: int, end: int | None) -> Iterator[bytes]:
+        """A piece of a file in one request. Without an `end` the requests grow, as a sample stops early."""
+        data, size = self._stored_head[at:], BATCH_BYTES
+        while True:
+            yield from (data[first : first + BATCH_BYTES] for first in range(0, len(data), BATCH_BYTES))
+            at += len(data)
+            wanted = end - at + HEAD_BYTES if end and at < end else size
+            if not (data := self._fetch(at, min(wanted, _LARGEST_REQUEST))):
+                return
+            size = min(8 * size, _LARGEST_REQUEST) if not end or at >= end else size
 
     def _decompressed(self) -> Iterator[bytes]:
         assert self.compression

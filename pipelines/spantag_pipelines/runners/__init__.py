@@ -8,8 +8,11 @@ from spantag_pipelines.worker.shard import RunContext
 
 __all__ = ["Runner", "create_runner"]
 
-# Without its Google extras, importing Beam warns about BigQuery on the root logger, in every worker.
+# Without its extras, importing Beam warns about BigQuery and MongoDB, in every worker.
 logging.getLogger().addFilter(lambda record: not str(record.msg).startswith("apitools not found"))
+logging.getLogger("apache_beam.io.mongodbio").addFilter(
+    lambda record: "compatible bson" not in str(record.msg)
+)
 
 
 def create_runner(job: Job, context: RunContext) -> Runner:

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 from spantag_core.errors import SpantagError
 from spantag_pipelines.faults import describe, from_beam
 from spantag_pipelines.runners.base import OnPart, Runner
+from spantag_pipelines.runners.imports import import_beam
 from spantag_pipelines.runners.remote import report_progress, stage, staged_context
 from spantag_pipelines.worker.devices import count_cores
+from spantag_pipelines.worker.process import KEEP_MEMORY
 from spantag_pipelines.worker.shard import Task
 
 if TYPE_CHECKING:
@@ -24,9 +26,10 @@ class Dask(Runner):
     @cached_property
     def _options(self) -> "PipelineOptions":
         try:
-            import distributed
+            import distributed  # noqa: F401
         except ImportError:
             raise SpantagError("--runner dask needs `pip install 'spantag[dask]'`") from None
+        import_beam(self.job.beam_options)
         from apache_beam.runners.dask.dask_runner import DaskOptions
 
         from spantag_pipelines.runners.beam_options import parse_beam_options
@@ -37,15 +40,28 @@ class Dask(Runner):
             dask.partition_size = 1  # a lost worker then costs one shard
         dask.address = dask.address or self.job.scheduler
         if not (dask.address or dask.scheduler_file):
-            cluster = distributed.LocalCluster(
-                n_workers=self.job.workers or count_cores(),
-                threads_per_worker=1,
-                host="127.0.0.1",
-                dashboard_address=None,
-                silence_logs=logging.ERROR,
-            )
-            dask.address = self.resources.enter_context(cluster).scheduler_address
+            dask.address = self._start_cluster().scheduler_address
         return options
+
+    def _start_cluster(self) -> Any:
+        from dask import config
+        from distributed import LocalCluster
+
+        environment = "distributed.nanny.pre-spawn-environ"
+        settings = {
+            environment: config.get(environment) | KEEP_MEMORY,
+            "distributed.worker.profile.enabled": False,
+        }
+        self.resources.enter_context(config.set(settings))
+        cluster = LocalCluster(
+            n_workers=self.job.workers or count_cores(),
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            silence_logs=logging.ERROR,
+            preload=[] if self.job.beam_options else ["spantag_pipelines.runners.dask_worker"],
+        )
+        return self.resources.enter_context(cluster)
 
     @cached_property
     def _client(self) -> Any:

@@ -13,16 +13,11 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from spantag_pipelines.faults import from_beam
-from spantag_pipelines.runners.imports import hidden, keep_pandas_from_arrow
+from spantag_pipelines.runners.imports import import_beam, own_process
 from spantag_pipelines.worker.process import AHEAD
 from spantag_pipelines.worker.shard import RunContext
 
 _START_SECONDS = 2  # about what the imports and the built-in model take
-# Optional to Beam, which spends most of its import on them. Our files go through fsspec.
-_OPTIONAL = (
-    *("apache_beam.io.gcp.bigquery", "apitools", "azure", "boto3", "bson", "dill", "google.api_core"),
-    *("google.auth", "google.cloud", "hdfs"),
-)
 # Whatever the user gave: a worker is one process, and gets each shard once.
 _OWN_OPTIONS = (
     *("--direct_running_mode=in_memory", "--direct_num_workers=1", "--direct_runner_bundle_repeat=0"),
@@ -36,10 +31,10 @@ def main(descriptor: int, is_ahead: bool) -> None:
     watch.start()
     logging.basicConfig(level=logging.WARNING, format="%(message)s")
     logging.getLogger("apache_beam").setLevel(logging.CRITICAL)  # the driver reports errors, once
-    keep_pandas_from_arrow()
+    own_process()
     gc.disable()  # imports make a million lasting objects, which it would visit again and again
     if is_ahead:
-        _import_beam(*_OPTIONAL)
+        import_beam()
     environment, role, *arguments = _receive(descriptor)
     os.environ.update(environment)
     tempfile.tempdir = None
@@ -55,14 +50,9 @@ def main(descriptor: int, is_ahead: bool) -> None:
     watch.join()  # others may still need this process's GPU
 
 
-def _import_beam(*without: str) -> None:
-    with hidden("pandas", *without):
-        import apache_beam.runners.portability.fn_api_runner  # noqa: F401
-
-
 def _work(descriptor: int, context: RunContext, beam_options: tuple[str, ...]) -> dict[str, int] | Exception:
     """Run the pipeline until the driver has no more shards. Returns its counters, or its error."""
-    _import_beam(*() if beam_options else _OPTIONAL)  # an option may name a place in the cloud
+    import_beam(beam_options)
     import apache_beam as beam
     from apache_beam.options.pipeline_options import PipelineOptions, ProfilingOptions
     from apache_beam.runners.portability.fn_api_runner import FnApiRunner

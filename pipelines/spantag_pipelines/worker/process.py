@@ -14,13 +14,13 @@ if TYPE_CHECKING:
 AHEAD = "--ahead"
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-_AT_START = {
-    "OPENBLAS_NUM_THREADS": "1",  # NumPy's, which has no work here
-    # Each shard needs the memory that the last one freed. Handing it back to the system costs page faults.
+# Each shard needs the memory that the last one freed. Handing it back to the system costs page faults.
+KEEP_MEMORY = {
     "ARROW_DEFAULT_MEMORY_POOL": "system",
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
 }
+_AT_START = KEEP_MEMORY | {"OPENBLAS_NUM_THREADS": "1"}  # NumPy's, which has no work here
 _started_ahead: "list[WorkerProcess]" = []
 
 
