@@ -37,8 +37,9 @@ CASES = {
 SPANTAG = [sys.executable, "-m", "spantag_jobs"]
 # A child starts with its parent's peak memory, so a small process stands in between.
 PEAK = """import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_maxrss, used.ru_utime + used.ru_stime)"""
 
 
 def best_seconds(actions: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
@@ -63,11 +64,21 @@ def time_exports(folder: Path, target: Path, rounds: int) -> None:
         print(f"| {name} | {counts.characters / taken / 1e6:.1f} | {seconds['tagging'] / taken:.1f} |")
 
 
-def measure_memory(folder: Path, formats: list[str]) -> None:
-    print("| | Peak MB |\n|---|--:|")
+def measure_memory(folder: Path, scratch: Path, formats: list[str]) -> None:
+    def measure(*arguments: str | Path, input: str | Path = os.devnull) -> str:
+        with Path(input).open("rb") as stream:
+            report = subprocess.check_output([sys.executable, "-c", PEAK, *SPANTAG, *arguments], stdin=stream)
+        kilobytes, seconds = map(float, report.split())
+        return f"{kilobytes / 1024:.0f} | {seconds:.1f}"
+
+    print("| | Peak MB | CPU seconds |\n|---|--:|--:|")
     for format in formats:
-        command = [*SPANTAG, "export", folder, "--format", format, "--output", os.devnull, "--quiet"]
-        print(f"| {format} | {int(subprocess.check_output([sys.executable, '-c', PEAK, *command])) >> 10} |")
+        target = scratch / "words" if format == "text" else os.devnull
+        print(
+            f"| {format} | {measure('export', folder, '--format', format, '-o', target, '-q')} |", flush=True
+        )
+    if "text" in formats:
+        print(f"| detokenize | {measure('detokenize', input=scratch / 'words')} |")
 
 
 def time_tag_command(lines: Path, rounds: int) -> None:
@@ -144,7 +155,7 @@ def main() -> None:
             subprocess.run([*SPANTAG, "run", work / "in.jsonl", "-o", work / "tagged", "-q"], check=True)
         parts = {
             "speed": partial(time_exports, work / "tagged", Path(scratch, "export"), arguments.rounds),
-            "memory": partial(measure_memory, work / "tagged", arguments.formats),
+            "memory": partial(measure_memory, work / "tagged", Path(scratch), arguments.formats),
             "tag": partial(time_tag_command, work / "lines.txt", arguments.rounds),
             "detokenize": partial(time_joining, work / "tagged", Path(scratch), arguments.rounds),
             "queries": partial(time_queries, arguments.data, arguments.rounds),

@@ -53,9 +53,9 @@ def build_start(raw: Path, folder: Path, count: int = 2) -> None:
         write_jsonl(folder / f"{index}.jsonl", ["今天天气很好。"])
 
 
-def build_usual(raw: Path, folder: Path) -> None:
+def build_usual(raw: Path, folder: Path, scale: int = 1) -> None:
     for path in raw.glob("*.jsonl"):
-        shutil.copy(path, folder)
+        (folder / path.name).write_bytes(path.read_bytes() * scale)
 
 
 def build_short(raw: Path, folder: Path) -> None:
@@ -210,6 +210,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="+", choices=["engine", "peer", *VARIANTS, *CASES])
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--characters", type=float, default=100e6)
+    parser.add_argument("--scale", type=int, default=1, help="repeats the input of `retag` and the like")
     parser.add_argument("--repeats", type=int, default=3, help="of the race with the peer")
     parser.add_argument("--scratch", type=Path)
     parser.add_argument("--prepare", action="store_true")
@@ -219,8 +220,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         inputs, outputs = arguments.scratch or Path(temporary, "inputs"), Path(temporary)
         peer, characters = f"peer-{arguments.characters:g}", int(arguments.characters)
-        builders = CASES | {peer: partial(build_peer, characters=characters)}
-        needs = {"engine": "start", "peer": peer} | dict.fromkeys(VARIANTS, "usual")
+        scaled = f"usual-{arguments.scale}"
+        builders = CASES | {
+            peer: partial(build_peer, characters=characters),
+            scaled: partial(build_usual, scale=arguments.scale),
+        }
+        needs = {"engine": "start", "peer": peer} | dict.fromkeys(VARIANTS, scaled)
         for case in {"start", *(needs.get(case, case) for case in arguments.cases)}:
             if not (inputs / case).exists():
                 (inputs / case).mkdir(parents=True)
@@ -245,7 +250,7 @@ def main() -> None:
             elif case == "peer":
                 race(inputs / peer, outputs / case, options, arguments.workers, arguments.repeats)
             elif case in VARIANTS:
-                timing = VARIANTS[case](inputs / "usual", outputs / case, options)
+                timing = VARIANTS[case](inputs / scaled, outputs / case, options)
                 print(f"{case}: {timing.seconds:.1f} s, start-up included; {timing.cost}", flush=True)
             else:
                 report(case, inputs / case, outputs / case, options, start_up)

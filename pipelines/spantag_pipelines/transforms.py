@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from spantag_core.errors import SpantagError
 from spantag_core.options import TagOptions
-from spantag_core.schema import TAGS
+from spantag_pipelines.output.parts import with_plain_tags
 from spantag_pipelines.runners.imports import hidden
 from spantag_pipelines.runners.tag_shards import NAMESPACE, TagShards, count
 from spantag_pipelines.worker.elements import (
@@ -108,12 +108,7 @@ class TaggerHandler(ModelHandler[Any, pa.Table, Tag]):
 
     def output_schema(self, fields: pa.Schema) -> pa.Schema:
         annotations = self.spec.options.schema
-        if self._plain_tags:
-            plain = pa.list_(pa.string())
-            annotations = pa.schema(
-                field.with_type(plain) if field.type == TAGS else field for field in annotations
-            )
-        return joined_schema(fields, annotations)
+        return joined_schema(fields, with_plain_tags(annotations) if self._plain_tags else annotations)
 
     def load_model(self) -> Tag:
         return shared_tagger(self.spec)

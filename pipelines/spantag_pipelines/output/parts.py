@@ -110,7 +110,8 @@ def writing_part(
             writer = PartWriter(rows, open_rejected, group_bytes)
             yield writer
             writer.flush()
-            declared = schema if dictionary_tags else _with_plain_tags(schema)
+            # The pages are the same as those of strings, so no tag is spelled out on the way.
+            declared = schema if dictionary_tags else with_plain_tags(schema)
             rows.add_key_value_metadata(
                 {
                     b"ARROW:schema": base64.b64encode(declared.serialize()),
@@ -121,9 +122,8 @@ def writing_part(
         folder.check_claim(run_id)
 
 
-def _with_plain_tags(schema: pa.Schema) -> pa.Schema:
-    """Not every reader copes with lists of dictionary strings. Their pages are the same as those of strings,
-    so only the declared type differs, and no tag is spelled out on the way."""
+def with_plain_tags(schema: pa.Schema) -> pa.Schema:
+    """Not every reader or sink copes with lists of dictionary strings."""
     return pa.schema(
         field.with_type(pa.list_(pa.string())) if field.type == TAGS else field for field in schema
     )

@@ -5,7 +5,7 @@ Its attributes, those of the elements around it, and the plain elements beside i
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from spantag_pipelines.reading import tags
 from spantag_pipelines.reading.fields import ID_SUFFIX, SOURCE_FIELD, Row, light
@@ -20,22 +20,30 @@ _ENDS_A_LINE = frozenset(("br", "p", "div", "li", "tr", "h1", "h2", "h3", "h4", 
 _NOT_TEXT = ("script", "style")
 
 
-@dataclass(slots=True)
 class _Element:
-    name: str
-    position: int
-    attributes: dict[str, str]
     path: str | None = None
     """The `--text-field` that names it."""
-    text: list[str] = field(default_factory=list)
-    size: int = 0
-    leaves: dict[str, str] = field(default_factory=dict)
-    """The text of the children that have none of their own."""
+    size = 0
     first_child: str | None = None
-    rows: dict[str, int] = field(default_factory=dict)
-    """How many it has enclosed, by `--text-field`."""
-    has_text_element: bool = False
-    is_resumed: bool = False
+    has_text_element = is_resumed = False
+
+    def __init__(self, name: str, position: int, attributes: dict[str, str]) -> None:
+        self.name, self.position, self.attributes = name, position, attributes
+        self.text: list[str] = []
+        self.leaves: dict[str, str] = {}
+        """The text of the children that have none of their own."""
+        self.rows: dict[str, int] = {}
+        """How many it has enclosed, by `--text-field`."""
+
+
+class _Text(NamedTuple):
+    """As it stood when it ended. An element that another interrupts goes on to a further text."""
+
+    chain: list[_Element]
+    """What encloses it, then its own element."""
+    position: int
+    text: str
+    size: int
 
 
 def records(chunks: Iterator[bytes], options: ReadOptions) -> Iterator[Record]:
@@ -60,10 +68,11 @@ class _Reader:
     def __init__(self, options: ReadOptions) -> None:
         self.options, self.id_field = options, options.id_field.lower()
         self.paths = {name: path for path in options.text_fields for name in _last_names(path)}
+        self._ours = {self.id_field, options.text_field, SOURCE_FIELD}
         self.done: list[Record] = []
         self._open = [_Element("", 0, {})]
         self._inside: _Element | None = None  # the open element that holds a text
-        self._waiting: list[list[_Element]] = []  # texts, with what encloses them, whose fields may follow
+        self._waiting: list[_Text] = []  # those whose fields may follow
         self._holders: set[str] = set()  # the names of elements that are known to hold a text each
         self._seen: Counter[str] = Counter()
         self._has_found = False
@@ -80,7 +89,7 @@ class _Reader:
         element, parent = _Element(name, int(attributes.pop(tags.OFFSET)), attributes), self._open[-1]
         if len(self._open) > _MAX_DEPTH:
             raise Fault(DAMAGED_FILE, f"elements are nested deeper than the limit of {_MAX_DEPTH} levels")
-        if name in self.paths and self._is_at(self.paths[name], name):
+        if name in self.paths and ("." not in self.paths[name] or self._is_at(self.paths[name], name)):
             element.path, self._has_found = self.paths[name], True
         elif not self._has_found:
             self._seen[name] += len(self._seen) < _MAX_FIELDS
@@ -92,7 +101,7 @@ class _Reader:
             if name == parent.first_child:  # the children begin again, as in a flat list of records
                 self._flush()
                 parent.leaves = {}
-            elif element.path and any(chain[-1].name == name for chain in self._waiting):
+            elif element.path and any(text.chain[-1].name == name for text in self._waiting):
                 self._flush()
             parent.first_child = parent.first_child or name
         self._open.append(element)
@@ -102,14 +111,16 @@ class _Reader:
                 outer.has_text_element = True
 
     def _is_at(self, path: str, name: str) -> bool:
-        whole = ".".join([*(outer.name for outer in self._open), name]) if "." in path else f".{name}"
-        return whole.endswith(f".{path.lower()}")
+        return ".".join([*(outer.name for outer in self._open), name]).endswith(f".{path.lower()}")
 
     def end(self, name: str) -> None:
         element, parent = self._open[-1], self._open[-2]
         if element is self._inside:
             self._end_text(self._open[:])
-            self._inside = next((outer for outer in reversed(self._open[:-1]) if outer.path), None)
+            self._inside = None
+            for outer in self._open[:-1]:
+                if outer.path:
+                    self._inside = outer
             if self._inside:
                 self._inside.position, self._inside.is_resumed = element.position, True
             elif name != parent.first_child:
@@ -130,11 +141,9 @@ class _Reader:
 
     def _end_text(self, chain: list[_Element]) -> None:
         element = chain[-1]
-        is_interrupted = element is not self._open[-1] or element.is_resumed
-        if not is_interrupted or "".join(element.text).strip():
-            chain[-1] = _Element(element.name, element.position, element.attributes, element.path)
-            chain[-1].text, chain[-1].size, chain[-1].rows = element.text, element.size, element.rows
-            self._waiting.append(chain)
+        text = "".join(element.text).strip()
+        if text or (element is self._open[-1] and not element.is_resumed):
+            self._waiting.append(_Text(chain, element.position, text, element.size))
         element.text, element.size = [], 0
         if len(self._waiting) > _MAX_FIELDS:
             self._flush()
@@ -158,18 +167,17 @@ class _Reader:
         self.done += map(self._record, self._waiting)
         self._waiting = []
 
-    def _record(self, chain: list[_Element]) -> Record:
-        element = chain[-1]
-        text = "".join(element.text).strip()
-        if element.size > MAX_RECORD_BYTES:
-            return Record(element.position, too_large(), text[:EXCERPT_BYTES].encode())
+    def _record(self, found: _Text) -> Record:
+        chain, position, text, size = found
+        if size > MAX_RECORD_BYTES:
+            return Record(position, too_large(), text[:EXCERPT_BYTES].encode())
         row = self._fields(chain)
         row[self.options.text_field] = text
-        if any(tags.INVALID in value for value in row.values()):
+        if tags.INVALID in "".join(row.values()):
             # A transcoded file spells its invalid bytes after a 0xFF of ours.
             content = text.replace(f"{tags.INVALID}\\xff\\x", "\\x").replace(tags.INVALID, "")
-            return Record(element.position, bad_bytes("in the file's encoding"), content.encode())
-        return Record(element.position, [row], text.encode())
+            return Record(position, bad_bytes("in the file's encoding"), content.encode())
+        return Record(position, [row], text.encode())
 
     def _fields(self, chain: list[_Element]) -> Row:
         """Numbers such as a segment's begin again in each document, so an id has the outer ones before it."""
@@ -180,8 +188,9 @@ class _Reader:
         for outer in reversed(chain):
             earlier = outer.rows.get(path, 0)
             outer.rows[path] = earlier + 1
-            if not (own := outer.attributes | outer.leaves):
+            if not (outer.attributes or outer.leaves):
                 continue
+            own = outer.attributes | outer.leaves
             if not ids and own.get(self.id_field):
                 ids.append(own.pop(self.id_field))
                 marks += [str(earlier)] if earlier else []
@@ -190,8 +199,7 @@ class _Reader:
             if earlier and sum(map(len, own.values())) > EXCERPT_BYTES:
                 own = light(own)
             for name, value in own.items():
-                is_taken = name in row or name in (self.id_field, options.text_field, SOURCE_FIELD)
-                row[f"{outer.name}.{name}" if is_taken else name] = value
+                row[f"{outer.name}.{name}" if name in row or name in self._ours else name] = value
         if ids:
             row[options.id_field] = "#".join(ids)
         if options.more_text_fields:

@@ -271,7 +271,8 @@ def _record_stretches(
             if isinstance(rows, Fault):
                 rejected.append(origin.reject(Block(position, 0, b""), 0, rows, content))
             else:
-                parsed.objects += [(len(positions), row) for row in rows]
+                for row in rows:
+                    parsed.objects.append((len(positions), row))
                 positions.append(position)
             if (size := size + len(content) + _ROW_BYTES) >= stretch_bytes:
                 break

@@ -10,6 +10,7 @@ from spantag_pipelines.reading import fields
 from spantag_pipelines.reading.options import MAX_RECORD_BYTES, ReadOptions
 from spantag_pipelines.reading.records import DAMAGED_FILE, EXCERPT_BYTES, Fault, Record, bad_bytes, too_large
 from spantag_pipelines.reading.tags import BARE_AMPERSAND
+from spantag_pipelines.reading.tmx_shapes import Shapes
 
 _UNIT = re.compile(rb"<tu[\s>]")
 _CONTROLS = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
@@ -23,6 +24,11 @@ _CODES = ("bpt", "ept", "ph", "it", "ut")
 def records(chunks: Iterator[bytes], entry: int, start: int, options: ReadOptions) -> Iterator[Record]:
     """The units from `start`, of a stream entered at `entry`. Each is parsed alone, and so fails alone."""
     parser = etree.XMLParser(resolve_entities=False, no_network=True, huge_tree=True, remove_comments=True)
+
+    def rows(unit: etree._Element) -> list[fields.Row]:
+        return fields.rows(_record(unit, options), options)
+
+    shapes = Shapes(rows, parser)
     for position, unit in _units(chunks, entry):
         if position < start:
             continue
@@ -31,7 +37,8 @@ def records(chunks: Iterator[bytes], entry: int, start: int, options: ReadOption
             continue
         unit = unit[: end + 5] if (end := unit.find(b"</tu>")) >= 0 else unit
         try:
-            yield Record(position, fields.rows(_record(_parse(unit, parser), options), options), unit)
+            row = None if options.more_text_fields else shapes.match(unit)
+            yield Record(position, [row] if row else rows(_parse(unit, parser)), unit)
         except Fault as fault:
             yield Record(position, fault.detached(), unit)
 
@@ -46,7 +53,7 @@ def _units(chunks: Iterator[bytes], position: int) -> Iterator[tuple[int, bytes]
         tail = (tail + chunk[-EXCERPT_BYTES:])[-EXCERPT_BYTES:]
         for match in _UNIT.finditer(data):
             if start is not None:
-                yield start, b"".join([*unit, data[at : match.start()]])
+                yield start, b"".join([*unit, data[at : match.start()]]) if unit else data[at : match.start()]
             at = match.start()
             start, unit, size = position + at, [], 0
         cut = max(at + 1, len(data) - 3) if start == position + at else max(0, len(data) - 3)
@@ -84,7 +91,9 @@ def _record(unit: etree._Element, options: ReadOptions) -> fields.Row:
     for child in unit:
         if child.tag == "tuv":
             language = (child.get(_XML_LANG) or child.get("lang") or "").lower().replace("_", "-")
-            for segment in child.iterchildren("seg"):
+            for segment in child:
+                if segment.tag != "seg":
+                    continue
                 if len(segment):
                     etree.strip_elements(segment, *_CODES, with_tail=False)
                 text = "".join(segment.itertext()) if len(segment) else segment.text or ""

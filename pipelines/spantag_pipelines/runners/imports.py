@@ -32,12 +32,17 @@ def hidden(*packages: str) -> Iterator[None]:
         sys.meta_path.remove(finder)
 
 
+def keep_pandas_from_arrow() -> None:
+    """Arrow's first array imports pandas if it can, which takes longer than importing Arrow."""
+    with hidden("pandas"):
+        pa.array([])
+
+
 def own_process() -> None:
     """For a process that runs no user's code, which might want what is left out."""
     global _is_ours
     _is_ours = True
-    with hidden("pandas"):
-        pa.array([])  # the first array imports pandas if it can, which takes longer than importing Arrow
+    keep_pandas_from_arrow()
 
 
 def import_beam(options: Sequence[str] = ()) -> None:

@@ -1,8 +1,11 @@
+from unittest import mock
+
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spantag_pipelines.reading import DAMAGED_FILE, tmx
+from spantag_pipelines.reading import DAMAGED_FILE, ReadOptions, tmx
+from spantag_pipelines.reading.records import Fault
 
 
 def unit(chinese, english="a", attributes="", code="zh-CN"):
@@ -34,6 +37,40 @@ def test_units_are_found_wherever_chunks_end(parts, size):
     starts = [at for at in range(len(data)) if data.startswith((b"<tu>", b"<tu "), at)]
     expected = [(start, data[start:end]) for start, end in zip(starts, [*starts[1:], None], strict=False)]
     assert list(tmx._units((data[at : at + size] for at in range(0, len(data), size)), 0)) == expected
+
+
+SHAPES = [
+    '<tu tuid="{}" by="{}">\r\n<tuv xml:lang="en"><seg>{}</seg></tuv><tuv lang="zh"><seg>{}</seg></tuv></tu>',
+    '<tu><prop type="{}">{}</prop><tuv xml:lang="zh" at="{}"><note>n</note><seg>{}</seg></tuv></tu>',
+    '<tu><note>{}</note><tuv xml:lang="{}"><seg>{}</seg></tuv><tuv lang="zh"><seg>{}</seg></tuv></tu>',
+    '<tu ID="{}"><tuv xml:lang="zh"><seg>{}<ph x="1">{}</ph>{}</seg></tuv></tu>',
+]
+SIGNS = [*"甲a \t\r\n\"'<>&\x01\x85\ufffe\ue000", "&amp;", "&lt;", "lt;", "&#65;", "&copy;", "]]>", ' k="v"']
+SIGNS += ["<hi>", "</hi>", "<!--", "-->", "<![CDATA[", "</seg>", "zh"]
+VALUES = st.just("乙") | st.lists(st.sampled_from(SIGNS), max_size=2).map("".join)
+
+
+@settings(max_examples=200)
+@given(
+    st.sampled_from(SHAPES), st.lists(st.tuples(*[VALUES] * 4), max_size=12), st.sampled_from(["text", "EN"])
+)
+def test_a_unit_of_a_known_shape_is_read_as_lxml_reads_it(shape, values, field):
+    data = memory(*(shape.format(*four) for four in [*values[:1], "丙丙丙丙", *values])).encode()
+
+    def read():
+        records = tmx.records(iter([data]), 0, 0, ReadOptions(text_field=field))
+        return [rows.args if isinstance(rows, Fault) else [*rows[0].items()] for _, rows, _ in records]
+
+    with mock.patch.object(tmx.Shapes, "match", lambda shapes, unit: None):
+        parsed = read()
+    assert read() == parsed
+
+
+def test_only_the_first_unit_of_a_shape_is_parsed():
+    units = [unit(f"第{n}句", "R&amp;D", f' tuid="{n}"' * (n % 2)) for n in range(20)]
+    with mock.patch.object(tmx, "_parse", wraps=tmx._parse) as parse:
+        records = list(tmx.records(iter([memory(*units).encode()]), 0, 0, ReadOptions()))
+    assert (parse.call_count, records[-1].rows) == (2, [{"id": "19", "en": "R&D", "text": "第19句"}])
 
 
 def test_the_language_can_be_chosen(read, save):
