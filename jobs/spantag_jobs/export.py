@@ -8,6 +8,7 @@ import click
 
 from spantag_jobs.cli import Command
 from spantag_jobs.search_options import given_options, names, pop_search_options, term_options
+from spantag_jobs.wording import counted
 from spantag_pipelines.exports.options import FORMATS, LINE_FORMATS, ExportOptions, check_applies
 
 
@@ -59,13 +60,14 @@ def main(folder: str, output: str, quiet: bool, **options: Any) -> None:
     lacks_removals = summary.removed and options["format"] != "elasticsearch"
     if not quiet and (output != "-" or summary.rejected or lacks_removals):
         name = "standard output" if output == "-" else redact(output)
-        notes = [f"{name}: {summary.documents:,} documents up to run {summary.run}, {summary.bytes:,} bytes"]
+        documents = counted(summary.documents, "document")
+        notes = [f"{name}: {documents} up to run {summary.run}, {counted(summary.bytes, 'byte')}"]
         if summary.removed:
-            fate = "were removed, which this format cannot say" if lacks_removals else "are deleted"
-            notes.append(f"{summary.removed:,} documents {fate}")
+            fate = "removed, which this format cannot say" if lacks_removals else "deleted"
+            notes.append(f"{counted(summary.removed, 'document')} {fate}")
         if summary.rejected:
-            fate = "have a line with no words" if summary.holds_rejected else "are left out"
-            notes.append(f"{summary.rejected:,} rejected records {fate}")
+            fate = "given a line with no words" if summary.holds_rejected else "left out"
+            notes.append(f"{counted(summary.rejected, 'rejected record')} {fate}")
         click.echo("; ".join(notes), err=True)
 
 

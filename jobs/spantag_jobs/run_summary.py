@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from spantag_jobs.wording import counted
 from spantag_pipelines.output.inputs import Changes
 from spantag_pipelines.run import RunSummary
 
@@ -12,8 +13,8 @@ _NAMED = 10
 def describe_run(summary: RunSummary, output: str) -> str:
     counts, tagged, changes = summary.counts, summary.tagged, summary.changes
     lines = [
-        f"{output}: {counts.documents:,} documents, {counts.words:,} words, {counts.rejected:,} rejected "
-        f"(run {summary.run})"
+        f"{output}: {counted(counts.documents, 'document')}, {counted(counts.words, 'word')}, "
+        f"{counts.rejected:,} rejected (run {summary.run})"
     ]
     if counts.rejected:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in sorted(counts.reasons.items()))
@@ -36,7 +37,7 @@ def describe_run(summary: RunSummary, output: str) -> str:
     if tagged.records:
         kept = f"; kept {summary.parts_kept:,} of {summary.parts:,} parts" if summary.parts_kept else ""
         lines.append(
-            f"Tagged {tagged.documents:,} documents, {tagged.characters:,} characters in "
+            f"Tagged {counted(tagged.documents, 'document')}, {counted(tagged.characters, 'character')} in "
             f"{summary.seconds:.1f} s ({tagged.characters / summary.seconds:,.0f} characters/s){kept}"
         )
     else:
@@ -71,7 +72,7 @@ def _moves(changes: Changes) -> list[str]:
 def _listed(groups: dict[str, list[str]], limit: int | None) -> Iterable[str]:
     for heading, names in groups.items():
         if names:
-            yield f"{heading} ({len(names):,} file{'s' * (len(names) > 1)}):"
+            yield f"{heading} ({counted(len(names), 'file')}):"
             yield from (f"  {name}" for name in names[:limit])
             if limit and len(names) > limit:
                 yield f"  and {len(names) - limit:,} more"

@@ -57,9 +57,10 @@ def read_word_list(url: Location) -> WordList:
     folded = fold(values)
     words = folded.take(offsets[:-1])
     is_row = np.bincount(line_of[filled], minlength=len(lines)) > 1
-    if is_row[first := is_row.argmax()] and pc.match_substring_regex(words[first], _HEADER).as_py():
-        if np.count_nonzero(filled & (line_of < first)) <= 1:  # a title may stand above the header
-            filled[line_of <= first] = False
+    first = is_row.argmax()
+    is_at_top = is_row[first] and filled[: offsets[first]].sum() <= 1  # a title may stand above the header
+    if is_at_top and pc.match_substring_regex(words[first], _HEADER).as_py():
+        filled[line_of <= first] = False
 
     is_word = filled & (column == 0)
     second = filled & (column == 1)

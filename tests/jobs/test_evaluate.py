@@ -177,6 +177,12 @@ def test_verdict_tells_a_word_standard_from_mistakes():
     report = verdict("poor.txt")
     assert report.startswith("# Best segmentation: a")
     assert "may be only" not in report
+    Path("more.txt").write_text("今天 下雨\n" * 30, encoding="utf-8")
+    Path("joined.txt").write_text("今天下雨\n" * 30, encoding="utf-8")
+    systems = "a=many-gold.txt", "a=joined.txt", "b=many-poor.txt", "b=more.txt"
+    evaluate("many-gold.txt more.txt", *(f"--predictions {system}" for system in systems))
+    report = Path("out/report.md").read_text(encoding="utf-8")
+    assert report.startswith("# The highest word F1 depends on the corpus")
 
 
 def test_report_on_another_store():

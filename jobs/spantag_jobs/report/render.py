@@ -14,6 +14,7 @@ import jinja2
 from spantag_core.evaluation.breakdown import Record
 from spantag_core.evaluation.results import SIGNIFICANCE_LEVEL
 from spantag_jobs.report import tables, verdict
+from spantag_jobs.wording import counted
 
 _MATRIX_TAGS = 20
 
@@ -47,7 +48,8 @@ def corpus_report(metrics: Record) -> tuple[dict[str, str], str]:
     corpora = metrics["corpora"]
     documents, words = (sum(corpus[key] for corpus in corpora) for key in ("documents", "words"))
     rejected = sum(cause["count"] for corpus in corpora for cause in corpus["rejected"] or [])
-    headline = f"{documents:,} documents, {words:,} words" + (f", {rejected:,} rejected" if rejected else "")
+    headline = f"{counted(documents, 'document')}, {counted(words, 'word')}"
+    headline += f", {rejected:,} rejected" if rejected else ""
     return _render("corpus", metrics=metrics, headline=headline), tables.counts(corpora).as_text() + "\n"
 
 

@@ -1,8 +1,10 @@
 """What the figures say, in sentences."""
 
 from collections.abc import Sequence
+from statistics import multimode
 
 from spantag_core.evaluation.breakdown import Record
+from spantag_jobs.wording import counted
 
 LAYER_NAMES = {"word": "Word", "upos": "UPOS", "xpos": "XPOS", "entity": "Entity"}
 _FOREIGN_TAGS = 10  # per cent of gold words
@@ -34,7 +36,7 @@ def _subject(result: Record) -> str:
 def headline(metrics: Record) -> str:
     if checks := metrics["checks"]:
         failed = sum(not check["passed"] for check in checks)
-        total = f"{len(checks)} check{'s' * (len(checks) > 1)}"
+        total = counted(len(checks), "check")
         return f"Failed: {failed} of {total}" if failed else f"Passed: {len(checks)} of {total}"
     layer = _main_layer(metrics["results"])
     results, measure, title = having(metrics["results"], layer), f"{layer}_f1", f"{LAYER_NAMES[layer]} F1"
@@ -50,7 +52,9 @@ def headline(metrics: Record) -> str:
         task = "segments" if layer == "word" else "finds entities"
         return f"No system {task} significantly better than all others"
     leaders = [lead["system"] for lead in leads]
-    leader = max(leaders, key=leaders.count)
+    leader, *tied = multimode(leaders)
+    if tied:
+        return f"The highest {layer} F1 depends on the corpus"
     where = f" on {leaders.count(leader)} of {len(corpora)} corpora" if len(corpora) > 1 else ""
     if any(_standards_differ(results, lead) for lead in leads if lead["system"] == leader):
         return f"Highest word F1{where}: {leader}, perhaps only by its word standard"
@@ -140,7 +144,7 @@ def _standards(results: Sequence[Record], comparisons: Sequence[Record]) -> list
             f"{result['system']} {result['crossing_errors']:.1f}" for result in (leader, *others)
         )
         notes.append(
-            f"The F1 gap between {leader['system']} and {', '.join(other['system'] for other in others)} "
+            f"The F1 gap between {leader['system']} and {' or '.join(other['system'] for other in others)} "
             "may be only a difference of word standards: "
             "they differ mostly in joining or splitting whole words. "
             f"Crossing errors, which are wrong under any standard, per 1,000 words: {rates}."
@@ -159,8 +163,9 @@ def _standards(results: Sequence[Record], comparisons: Sequence[Record]) -> list
 
 
 def cautions(results: Sequence[Record]) -> list[str]:
-    few = results[0]["sentences"] < _FEW_SENTENCES
-    return [f"With fewer than {_FEW_SENTENCES} sentences, intervals and p-values are rough."] * few
+    if results[0]["sentences"] >= _FEW_SENTENCES:
+        return []
+    return [f"With fewer than {_FEW_SENTENCES} sentences, intervals and p-values are rough."]
 
 
 def trust(result: Record) -> str:
