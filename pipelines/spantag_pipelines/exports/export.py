@@ -34,6 +34,8 @@ class ExportSummary:
     documents: int
     removed: int
     """Since the run that was named. Only `elasticsearch` has a record for them."""
+    overwritten: int
+    """By a later document with the same id, which only `elasticsearch` does."""
     rejected: int
     holds_rejected: bool
     """Whether each rejected record has a line in its place."""
@@ -70,6 +72,7 @@ def export(
         run=output.run_number,
         documents=rows.count,
         removed=removed,
+        overwritten=rows.count_repeated_ids(),
         rejected=rejected,
         holds_rejected=options.format in LINE_FORMATS and not options.sentences,
         bytes=size,

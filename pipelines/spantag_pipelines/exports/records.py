@@ -44,6 +44,7 @@ def bulk_records(rows: Rows, options: ExportOptions) -> Iterator[pa.Array]:
     """A record is an action line and a document line. Deletes come last, so that pairs stay on even lines."""
     usual = ["text", *rows.passed_through, "extra_fields", *["entities"] * has_entities(rows.ours)]
     for ids, document in _search_documents(rows, options, usual):
+        rows.note_ids(ids)
         lines = json_objects(document, "\n")
         if (unfit := bulk.unfit_ids(ids)).true_count:
             lines = pc.if_else(unfit, json_objects({"id": ids, **document}, "\n"), lines)

@@ -1,5 +1,6 @@
 """An output folder as the exports read it."""
 
+from array import array
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import pairwise
 
@@ -26,7 +27,7 @@ class Rows:
         # An input's column may have the name of an annotation that was not asked for.
         self.ours = set(self.schema.names) - set(self.passed_through)
         self.count = 0  # of the rows that have been used
-        self._advance = advance
+        self._advance, self._id_hashes = advance, array("q")
         self._removed_ids: list[pa.Array] | None = None
 
     def column(self, name: str) -> str:
@@ -43,6 +44,15 @@ class Rows:
                 yield piece
                 self.count += len(piece)
                 self._advance(len(piece))
+
+    def note_ids(self, ids: pa.Array) -> None:
+        self._id_hashes.extend(map(hash, ids.cast(pa.binary()).to_pylist()))
+
+    def count_repeated_ids(self) -> int:
+        """Among those that were noted."""
+        hashes = np.frombuffer(self._id_hashes, np.int64)
+        hashes.sort()
+        return int(np.count_nonzero(hashes[1:] == hashes[:-1]))
 
     def removed_ids(self) -> list[pa.Array]:
         if self._removed_ids is None:

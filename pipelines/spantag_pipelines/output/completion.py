@@ -48,7 +48,8 @@ def find_failure(folder: Folder, manifest: Manifest, max_rejected: float | None)
     if damaged := damaged_inputs(folder, manifest.parts):
         name, cause = next(iter(damaged.items()))
         more = f" (and {len(damaged) - 1} more: see {where})" if len(damaged) > 1 else ""
-        return f"{name}: {cause}{more}; replace or remove it, and run the same command again"
+        otherwise = "or else " if " --" in cause else ""  # the cause may name an option that mends it
+        return f"{name}: {cause}{more}; {otherwise}replace or remove it, and run the same command again"
     # Nobody can repair a file that has left the input.
     missing = {file["name"] for file in manifest.inputs if "missing" in file}
     parts = [part for part in manifest.parts if not missing.issuperset(part.sources)]

@@ -37,7 +37,7 @@ class Moves:
     """By the names of the folder's inputs."""
 
     same: dict[str, InputFile] = field(default_factory=dict)
-    edited: dict[str, InputFile] = field(default_factory=dict)  # moved, and changed as well
+    edited: dict[str, InputFile] = field(default_factory=dict)  # moved, and added to as well
     openings: dict[str, list[Any]] = field(default_factory=dict)  # worth keeping while a file is missing
 
 
@@ -248,9 +248,7 @@ def _moved_folders(before: str, now: str) -> tuple[str, str] | None:
 
 
 def _succeeds(entry: Input, file: InputFile, before: _Hashes, now: _Hashes) -> bool:
-    """The file has all the stored rows, so nothing can be lost; or it has the same name and most of them."""
-    is_namesake = basename(location(entry)) == basename(file.name)
+    """Only if the file has all the stored rows, so that none is lost: it may be another day's snapshot."""
     if not before[entry["name"]]:
-        return is_namesake
-    kept = np.isin(before[entry["name"]], now[file.name]).mean()
-    return bool(kept == 1 or (is_namesake and kept > 0.5))
+        return basename(location(entry)) == basename(file.name)
+    return bool(np.isin(before[entry["name"]], now[file.name]).all())

@@ -34,7 +34,7 @@ _DELIMITERS = (",", "\t", ";", "|")
 _HEADER_SEARCH_LINES = 20
 _OPENS_A_CELL = re.compile(rb'(?:^|[,\t;|])"')
 _QUOTED = r'"(?:[^"]++|"")*+"'
-_TSV_CELL = rf'(?:{_QUOTED}|[^"\t\r\n]*+)'
+_TSV_CELL = rf'(?:{_QUOTED}|[^"\t\n]*+)'
 _QUOTED_TSV = re.compile(rf"{_TSV_CELL}(?:(?:\t|\r?\n){_TSV_CELL})*+")
 
 

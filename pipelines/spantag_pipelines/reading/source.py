@@ -96,7 +96,7 @@ class OpenFile:
         if options.format == "wet" or (not options.format and is_wet(head)):
             self.format = "wet"  # Its lengths count the stored bytes, so it is not transcoded.
             return
-        self.encoding = choose_encoding(head, options.encoding)
+        self.encoding = choose_encoding(self._telling(head), options.encoding)
         if self.encoding != "utf-8":
             head = _first_bytes(transcode(iter([head]), self.encoding))
         self.head = head
@@ -114,6 +114,13 @@ class OpenFile:
             self.is_quoted = not delimited.is_line_per_record(self.format, options) or (
                 options.delimiter in (None, "\t") and delimited.is_quoted_tsv(self._long_head())
             )
+
+    def _telling(self, head: bytes) -> bytes:
+        """A head of plain ASCII tells no encodings apart. Escaped JSON stays so, and is spared the search."""
+        if len(head) < HEAD_BYTES or not head.isascii() or b"\0" in head or b"\\u" in head:
+            return head
+        longer = self._long_head()
+        return longer[: longer.rfind(b"\n") + 1] or longer if len(longer) == BATCH_BYTES else longer
 
     def _long_head(self) -> bytes:
         return _first_bytes(self.chunks(), BATCH_BYTES)

@@ -41,6 +41,13 @@ def test_elasticsearch_bulk_pairs_an_action_with_each_document(awkward, exported
     assert first["contents"].split() == [first["text"][start:end] for start, end in spans]
 
 
+def test_documents_that_overwrite_each_other_are_counted(tagged, tmp_path):
+    folder = tagged({"1.jsonl": jsonl({1: "你好", 2: "再见"}), "2.jsonl": jsonl({1: "早安", 3: "晚安"})})
+    summary = export(folder, tmp_path / "bulk", BULK)
+    assert (summary.documents, summary.overwritten) == (4, 1)
+    assert export(folder, tmp_path / "all", ExportOptions(format="pyserini")).overwritten == 0
+
+
 def test_an_id_that_a_server_would_refuse_is_hashed_and_kept_as_a_field(tagged, exported):
     fits, long = "文" * 170 + "ab", "文" * 171
     lines = records(exported(tagged({"a.jsonl": jsonl({fits: "你好", long: "再见"})}), "elasticsearch"))

@@ -18,7 +18,7 @@ def test_a_guess_is_in_the_summary_and_stays_in_the_manifest(spantag_inline, wri
 
 def test_encoding_reads_a_failed_file_again_and_no_other(spantag_inline, write_input, read_column, tmp_path):
     texts = write_input("a.txt")
-    lines = ["a line of plain English, and nothing else"] * 2000 + [TEXT] * 20
+    lines = ["a line of plain English, and nothing else"] * 26_000 + [TEXT] * 20
     (tmp_path / "in/b.txt").write_bytes("\n".join(lines).encode("gbk"))
     failed = spantag_inline(*RUN)
     assert failed.exit_code == 1

@@ -106,8 +106,19 @@ def test_an_edit_of_the_same_size_during_a_move(line, run_inline, write_input, r
     job = copy_elsewhere(tmp_path)
     b[line] = b[line].replace("天气", "心情")
     (tmp_path / "mount/b.txt").write_text("".join(f"{text}\n" for text in b))
-    assert run_inline(**job).tagged.documents == 400
+    summary = run_inline(**job)
+    assert (summary.tagged.documents, summary.changes.missing) == (400, [str(tmp_path / "in/b.txt")])
+    assert run_inline(**job, prune=True).tagged.documents == 0
     assert read_column() == a + b
+
+
+def test_a_shorter_namesake_costs_a_missing_file_no_rows(run_inline, write_input, read_column, tmp_path):
+    monday = write_input("monday/data.txt", 100)
+    run_inline()
+    shutil.rmtree(tmp_path / "in/monday")
+    friday = write_input("friday/data.txt", 60)
+    assert run_inline().changes.missing == [str(tmp_path / "in/monday/data.txt")]
+    assert read_column() == monday + friday
 
 
 def test_another_days_folder_is_no_move_however_alike(run_inline, write_input, read_column, tmp_path):

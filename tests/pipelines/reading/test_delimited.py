@@ -99,6 +99,11 @@ def test_tsv_with_quoted_line_breaks(read, save):
     assert read(save("a.tsv", written(ROWS, delimiter="\t"))).contents == EXPECTED
 
 
+def test_a_carriage_return_in_a_bare_cell_hides_no_quoting(read, save):
+    result = read(save("a.tsv", '"he said ""hi"""\t"你好\n世界"\nx\ry\t再见\n'), text_field="2")
+    assert (result["column_1"], result["text"]) == (['he said "hi"', "x\ry"], ["你好\n世界", "再见"])
+
+
 def test_unclosed_quote_in_a_csv_swallows_no_lines(read, save):
     result = read(save("a.csv", 'id,text\n1,"甲\n2,乙\n3,"丙"\n4,"丁\n5,戊'))
     assert result["text"] == ['"甲', "乙", "丙", '"丁', "戊"]

@@ -217,17 +217,25 @@ def test_input_with_nothing_usable(read, save, name, content, message):
 @pytest.mark.parametrize(
     "content",
     [
-        b"plain line\n" * 7000 + "\n".join(many_lines(50)).encode("gbk"),
+        b"plain line\n" * 100_000 + "\n".join(many_lines(50)).encode("gbk"),
         "\n".join(many_lines(50)).encode("gbk") + b"\xff\n",
         "Les élèves préfèrent la crème brûlée.\n".encode("latin-1") * 5,
     ],
-    ids=["gbk-after-ascii", "gbk-with-a-bad-byte", "latin-1"],
+    ids=["gbk-after-a-megabyte-of-ascii", "gbk-with-a-bad-byte", "latin-1"],
 )
 def test_a_file_whose_lines_are_mostly_invalid_is_damaged(read, save, tmp_path, content):
     save("good.txt", "\n".join(many_lines(3000)))
     path = save("bad.txt", content)
     (damage,) = [r for r in read(tmp_path).rejected.to_pylist() if r["reason"] == DAMAGED_FILE]
     assert damage["source_file"] == str(path) and "--encoding" in damage["cause"]
+
+
+@pytest.mark.parametrize("shard_bytes", [None, 30_000])
+@pytest.mark.parametrize("encoding", ["gbk", "utf-8"])
+def test_an_encoding_is_told_by_what_follows_a_long_ascii_start(read, save, encoding, shard_bytes):
+    path = save("a.txt", b"plain line\n" * 7000 + "\n".join(many_lines(50)).encode(encoding))
+    result = read(path, shard_bytes=shard_bytes)
+    assert (result["text"], result.reasons) == (["plain line"] * 7000 + many_lines(50), [])
 
 
 def test_a_named_encoding_repairs_one_file_and_spares_the_others(read, save, tmp_path):
