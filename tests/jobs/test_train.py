@@ -168,7 +168,7 @@ def test_init_goes_on_from_a_transformer(models, gold, tmp_path):
 
 def test_a_killed_run_resumes_and_ends_with_the_same_weights(gold, tmp_path):
     def arguments(output):
-        options = [*SMALL["fast"], "--epochs=30", "--set=checkpoint_share=1", "--device=cpu", "--overwrite"]
+        options = [*SMALL["fast"], "--epochs=15", "--set=checkpoint_share=1", "--device=cpu", "--overwrite"]
         return ["fast", "--train", str(gold), "--output", str(tmp_path / output), *options]
 
     with subprocess.Popen([sys.executable, "-m", "spantag_jobs.train", *arguments("killed")]) as process:
@@ -177,7 +177,7 @@ def test_a_killed_run_resumes_and_ends_with_the_same_weights(gold, tmp_path):
         process.kill()
     assert "unfinished run" in refused(*arguments("killed")[:-1], "--seed=1")
     assert "going on from the checkpoint" in invoke(*arguments("killed")).output
-    assert invoke(*arguments("whole")).exit_code == 0
+    assert invoke(*arguments("whole"), "--set=checkpoint_share=0").exit_code == 0
     assert len({(tmp_path / name / "model.safetensors").read_bytes() for name in ("killed", "whole")}) == 1
 
 
