@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from spantag_core.corpora.table import ENTITY_COLUMNS, as_universal, corpus_table, matches, row_offsets
 from spantag_core.errors import SpantagError
 
-_ID, _FORM, _UPOS, _XPOS, _MISC = 0, 1, 3, 4, 9
+_USED = {"ID": 0, "FORM": 1, "UPOS": 3, "XPOS": 4, "MISC": 9}
 _FIELDS = 10
 _HEAD_LINES = 10_000
+_LINES_AT_ONCE = 1 << 14
 _ENTITY_LABEL = r"(?i)(?:^|\|)(?:NER?|name)=(?P<label>[^|]*)"  # ours and Stanza's, spaCy's, and NorNE's
 
 
@@ -23,29 +24,22 @@ def looks_like_conllu(lines: pa.Array) -> bool:
         return False
     line = lines[first].as_py()
     fields = line.split() or [""]
-    return fields[_ID].split("-")[0] == "1" and (line.count("\t") == _FIELDS - 1 or fields.count("_") > 1)
+    return fields[0].split("-")[0] == "1" and (line.count("\t") == _FIELDS - 1 or fields.count("_") > 1)
 
 
 def parse_conllu(lines: pa.Array, name: str) -> tuple[pa.Table, NDArray[np.integer]]:
     """The corpus, and the line number of each sentence's first word."""
-    lines = pc.utf8_trim_whitespace(lines)
-    blank = _flags(pc.equal(lines, ""))
-    numbers = np.flatnonzero(~blank & ~_flags(pc.starts_with(lines, "#")))
-    lines = lines.take(numbers)
-    fields = pc.split_pattern(lines, "\t")
-    sentences = np.cumsum(blank, dtype=np.int64)[numbers]
-    numbers += 1
+    # The fields that nobody needs are most of a file, so they are dropped piece by piece.
+    rows = pa.concat_batches(
+        [_rows(lines, first, name) for first in range(0, len(lines) or 1, _LINES_AT_ONCE)]
+    )
+    numbers, (ids, forms, upos, xpos, misc) = rows["line"].to_numpy(), rows.columns[1:]
+    sentences = np.cumsum(_is_blank(lines), dtype=np.int64)[numbers - 1]
 
     def refuse(bad: NDArray[np.bool_], cause: str) -> None:
         if bad.any():
             raise SpantagError(f"{name}, line {numbers[bad.argmax()]}: {cause}")
 
-    refuse(fields.value_lengths().to_numpy() != _FIELDS, "a CoNLL-U word has 10 fields parted by tabs")
-    ids, forms, upos, xpos, misc = (
-        pc.utf8_trim_whitespace(fields.values.take(np.arange(field, len(fields.values), _FIELDS)))
-        for field in (_ID, _FORM, _UPOS, _XPOS, _MISC)
-    )
-    del lines, fields
     refuse(~matches(ids, r"^\d{1,9}([-.]\d{1,9})?$"), "ID is not a number")
     refuse(_flags(pc.equal(forms, "")), "FORM is empty")
 
@@ -81,6 +75,24 @@ def parse_conllu(lines: pa.Array, name: str) -> tuple[pa.Table, NDArray[np.integ
     )
     numbers = numbers[is_word]
     return _with_entities(table, misc.filter(is_word), offsets, refuse), numbers[offsets[:-1]]
+
+
+def _is_blank(lines: pa.Array) -> NDArray[np.bool_]:
+    return _flags(pc.or_(pc.equal(lines, ""), pc.utf8_is_space(lines)))
+
+
+def _rows(lines: pa.Array, first: int, name: str) -> pa.RecordBatch:
+    """The number and the fields in `_USED` of each line that is neither blank nor a comment."""
+    lines = pc.utf8_trim_whitespace(lines[first : first + _LINES_AT_ONCE])
+    kept = np.flatnonzero(~_is_blank(lines) & ~_flags(pc.starts_with(lines, "#")))
+    fields, numbers = pc.split_pattern(lines.take(kept), "\t"), first + kept + 1
+    if (bad := fields.value_lengths().to_numpy() != _FIELDS).any():
+        raise SpantagError(
+            f"{name}, line {numbers[bad.argmax()]}: a CoNLL-U word has 10 fields parted by tabs"
+        )
+    starts = fields.offsets.to_numpy()[:-1]
+    used = {field: pc.utf8_trim_whitespace(fields.values.take(starts + at)) for field, at in _USED.items()}
+    return pa.record_batch({"line": numbers, **used})
 
 
 def _with_entities(

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from spantag_core.corpora.table import CORPUS_SCHEMA, ENTITY_COLUMNS, check_spans, spaces_between_runs
 from spantag_core.errors import SpantagError
 
+_LINES_AT_ONCE = 2000
 _SPACES = re.compile(r"\s*")
 _ENTITY_FORM = 'an entity is {"start": 0, "end": 2, "label": "LOC"} or [0, 2, "LOC"]'
 
@@ -23,8 +24,18 @@ def looks_like_json(lines: pa.Array) -> bool:
 
 def parse_jsonl(lines: pa.Array, name: str) -> tuple[pa.Table, NDArray[np.integer]]:
     """The corpus, and the line number of each row."""
-    rows, numbers = [], []
-    for number, line in enumerate(lines.to_pylist(), 1):
+    numbers: list[int] = []
+    # A record takes many times more room as Python objects than in Arrow.
+    pieces = [_rows(lines, first, name, numbers) for first in range(0, len(lines), _LINES_AT_ONCE)]
+    table = pa.Table.from_batches(pieces, CORPUS_SCHEMA).combine_chunks()
+    check_spans(table, lambda row: f"{name}, line {numbers[row]}")
+    return table, np.array(numbers, np.int64)
+
+
+def _rows(lines: pa.Array, first: int, name: str, numbers: list[int]) -> pa.RecordBatch:
+    """Appends each row's line to `numbers`."""
+    rows = []
+    for number, line in enumerate(lines[first : first + _LINES_AT_ONCE].to_pylist(), first + 1):
         if line.strip():
             try:
                 rows.append(_row(json.loads(line)))
@@ -33,9 +44,7 @@ def parse_jsonl(lines: pa.Array, name: str) -> tuple[pa.Table, NDArray[np.intege
                 cause = f"expected one JSON object a line: {getattr(error, 'msg', error)}"
                 raise SpantagError(f"{name}, line {number}: {cause if is_syntax else error}") from None
             numbers.append(number)
-    table = pa.Table.from_pylist(rows, CORPUS_SCHEMA)
-    check_spans(table, lambda row: f"{name}, line {numbers[row]}")
-    return table, np.array(numbers, np.int64)
+    return pa.RecordBatch.from_pylist(rows, CORPUS_SCHEMA)
 
 
 def _row(record: Any) -> dict[str, Any]:

@@ -30,6 +30,7 @@ def read_corpus(url: storage.Location, encoding: str | None = None, *, details: 
         table = parquet.parquet_corpus(parquet.row_groups(url, parquet.COLUMNS), name)
     else:
         table = parse_corpus(read_lines(url, encoding), name)
+        pa.default_memory_pool().release_unused()  # several times the table's size, which numpy cannot reuse
     if not any(pc.sum(pc.list_value_length(table[spans])).as_py() for spans in ("starts", "entity_starts")):
         raise SpantagError(f"{name}: the corpus holds no words or entities")
     return table if details else table.drop_columns(table.column_names[-1])

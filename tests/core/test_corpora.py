@@ -141,7 +141,9 @@ def test_peoples_daily_compounds(read):
     assert words(table) == [["中央", "电台", "说", "[", "好", "]"]]
 
 
-def test_conllu(read):
+@pytest.mark.parametrize("lines_at_once", [1, 3, 100])
+def test_conllu(read, monkeypatch, lines_at_once):
+    monkeypatch.setattr("spantag_core.corpora.conllu._LINES_AT_ONCE", lines_at_once)
     table = read(
         "# text = ignored\n"
         + row(1, "New York", "PROPN", "NNP", "_")
@@ -217,7 +219,8 @@ def entities(table):
     ]
 
 
-def test_entities_in_json_lines_and_parquet(read, tmp_path):
+def test_entities_in_json_lines_and_parquet(read, tmp_path, monkeypatch):
+    monkeypatch.setattr("spantag_core.corpora.jsonl._LINES_AT_ONCE", 1)
     found = [{"start": 3, "end": 5, "label": "LOC"}, [0, 2, "per"]]
     records = [
         {"text": "𠮷田在北京", "entities": found},
