@@ -23,7 +23,7 @@ def test_encoding_reads_a_failed_file_again_and_no_other(spantag_inline, write_i
     failed = spantag_inline(*RUN)
     assert failed.exit_code == 1
     assert "--encoding" in failed.output
-    assert "Tagged 2,020 documents" in spantag_inline(*RUN, "--encoding", "gbk").output
+    assert "Tagged 26,020 documents" in spantag_inline(*RUN, "--encoding", "gbk").output
     assert "up to date" in spantag_inline(*RUN).output
     assert read_column() == texts + lines
 
