@@ -49,12 +49,14 @@ class _Text(NamedTuple):
 def records(chunks: Iterator[bytes], options: ReadOptions) -> Iterator[Record]:
     reader = _Reader(options)
     on_the_way = {*reader.paths, *".".join(options.text_fields).lower().split(".")}
-    for kind, value, attributes in tags.events(chunks, on_the_way):
+    for kind, value, details in tags.events(chunks, on_the_way):
         if kind == tags.TEXT:
             reader.add_text(value)
             continue
         if kind == tags.START:
-            reader.start(value, attributes)
+            reader.start(value, int(details.pop(tags.OFFSET)), details)
+        elif kind == tags.SERIES:
+            reader.add_series(value, details)
         else:
             reader.end(value)
         if reader.done:
@@ -79,14 +81,14 @@ class _Reader:
 
     def add_text(self, text: str) -> None:
         element = self._inside or self._open[-1]
-        if element.size > MAX_RECORD_BYTES or self._open[-1].name in _NOT_TEXT:
+        if not text or element.size > MAX_RECORD_BYTES or self._open[-1].name in _NOT_TEXT:
             return
         if self._inside or element.first_child is None:
             element.text.append(text)
             element.size += len(text.encode())
 
-    def start(self, name: str, attributes: dict[str, str]) -> None:
-        element, parent = _Element(name, int(attributes.pop(tags.OFFSET)), attributes), self._open[-1]
+    def start(self, name: str, position: int, attributes: dict[str, str]) -> None:
+        element, parent = _Element(name, position, attributes), self._open[-1]
         if len(self._open) > _MAX_DEPTH:
             raise Fault(DAMAGED_FILE, f"elements are nested deeper than the limit of {_MAX_DEPTH} levels")
         if name in self.paths and ("." not in self.paths[name] or self._is_at(self.paths[name], name)):
@@ -109,6 +111,24 @@ class _Reader:
             self._inside = element
             for outer in self._open:
                 outer.has_text_element = True
+
+    def add_series(self, name: str, elements: list[tags.Plain]) -> None:
+        """Once two texts have followed each other, only the last can get fields from what comes after it."""
+        is_settled = False
+        for number, (position, attributes, text, space) in enumerate(elements, 1):
+            if is_settled and number < len(elements):
+                element = _Element(name, position, attributes)
+                element.path = self.paths[name]
+                found = _Text([*self._open, element], position, text.strip(), len(text.encode()))
+                self.done.append(self._record(found))
+                continue
+            self.start(name, position, attributes)
+            is_text = self._inside is self._open[-1] and name not in _NOT_TEXT
+            self.add_text(text)
+            self.end(name)
+            self.add_text(space.replace("\r", ""))
+            if is_settled := is_text and not self._inside and 2 <= number < len(elements):
+                self._flush()
 
     def _is_at(self, path: str, name: str) -> bool:
         return ".".join([*(outer.name for outer in self._open), name]).endswith(f".{path.lower()}")

@@ -8,15 +8,19 @@ import codecs
 import re
 from collections.abc import Iterator
 from html import escape
+from typing import Any
 
 from lxml import etree
 
 from spantag_core.encodings import HEAD_BYTES
 from spantag_pipelines.reading.records import DAMAGED_FILE, Fault
 
-START, END, TEXT = range(3)
-Event = tuple[int, str, dict[str, str]]
-"""The kind; an element's name in lower case, or text; and the attributes, with the offset under `OFFSET`."""
+START, END, TEXT, SERIES = range(4)
+Event = tuple[int, str, Any]
+"""The kind; an element's name in lower case, or text; and the attributes, with the offset under `OFFSET`,
+or the `Plain` elements of a series."""
+Plain = tuple[int, dict[str, str], str, str]
+"""An offset, attributes, text, and the white space that follows."""
 OFFSET = "x-offset"
 INVALID = "\ufdd0"
 """A noncharacter, which stands before the `\\xNN` of each invalid byte."""
@@ -30,6 +34,11 @@ _TOKEN = re.compile(
     % (_NAME, _NAME, _VALUE, _NAME)
 )
 _END_TAG = re.compile(rb"</(%b)" % _NAME)
+# Segments come by the thousand, one after another, and so plain that the parser would only slow them.
+_PLAIN = rb'((?: [a-z]++="[^"<>&\0-\x1f]*+")*+)>([^<&\0-\x08\x0b-\x1f]*+)</\1>((?:[ \t\n]|\r\n)*+)'
+_PLAIN_ELEMENT = re.compile(rb"<([A-Za-z]{1,99})" + _PLAIN)
+_PLAIN_ATTRIBUTE = re.compile(r' ([a-z]+)="([^"]*)"')
+_SHORTEST_SERIES = 4
 _NONE: dict[str, str] = {}
 _LINE_BREAKS = (b"br", b"hr", b"p", b"li")
 
@@ -49,10 +58,13 @@ class _Collector:
         self.events: list[Event] = []
         self.open: list[str] = []
         self.marks = 0
+        self.series: Iterator[Event] = iter(())  # one for each `<x-->`
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         if tag == "x-":
             self.marks += 1
+        elif tag == "x--":
+            self.events.append(next(self.series))
         elif self.marks == 1:
             self.open.append(tag)
             self.events.append((START, tag[2:], attributes))
@@ -75,8 +87,8 @@ def events(chunks: Iterator[bytes], wanted: set[str]) -> Iterator[Event]:
     parser = etree.HTMLParser(target=collector, huge_tree=True, no_network=True)
     decoder = codecs.getincrementaldecoder("utf-8")("spantag.markup")
     # A parser keeps all that it was fed, so each run is a document, in which the open elements open again.
-    for data in _prepared(chunks, {name.encode() for name in wanted}):
-        collector.events, collector.marks = [], 0
+    for data, series in _prepared(chunks, {name.encode() for name in wanted}):
+        collector.events, collector.marks, collector.series = [], 0, iter(series)
         reopened = "".join(f"<{tag}>" for tag in collector.open)
         parser.feed(f"<html><body>{reopened}<x-></x->{decoder.decode(data)}<x-></x->")
         parser.close()
@@ -85,14 +97,14 @@ def events(chunks: Iterator[bytes], wanted: set[str]) -> Iterator[Event]:
         yield from collector.events
 
 
-def _prepared(chunks: Iterator[bytes], wanted: set[bytes]) -> Iterator[bytes]:
+def _prepared(chunks: Iterator[bytes], wanted: set[bytes]) -> Iterator[tuple[bytes, list[Event]]]:
     """A bare `<name>` that nothing closes is text, as in `List<String>` and in titles of books."""
     closed: set[bytes] = set()
     closer, is_first = b"", True
     for position, data in _whole_tags(chunks):
         if len(closed) < 10_000:
             closed.update(name.lower() for name in set(_END_TAG.findall(data)))
-        out, at = [], 0
+        out, series, at = [], [], 0
         while at < len(data):
             if closer:
                 end = data.find(closer, at)
@@ -108,6 +120,13 @@ def _prepared(chunks: Iterator[bytes], wanted: set[bytes]) -> Iterator[bytes]:
                     out.append(b"</x-%b>" % token["end"])
                 elif kind == "attributes":
                     name, attributes = token["start"].lower(), token["attributes"]
+                    if name in wanted and name in closed:
+                        elements, end = _series(data, token.start(), position)
+                        if elements:
+                            out.append(b"<x--></x-->")
+                            series.append((SERIES, name.decode(), elements))
+                            at, is_first = end, False
+                            break
                     if attributes.count(b'"') % 2 and b"'" not in attributes:
                         attributes += b'"'  # or the value would run on into the text
                     if (
@@ -130,7 +149,23 @@ def _prepared(chunks: Iterator[bytes], wanted: set[bytes]) -> Iterator[bytes]:
             else:
                 out.append(data[at:])
                 break
-        yield BARE_AMPERSAND.sub(b"&amp;", b"".join(out))
+        yield BARE_AMPERSAND.sub(b"&amp;", b"".join(out)), series
+
+
+def _series(data: bytes, at: int, position: int) -> tuple[list[Plain], int]:
+    """The plain elements of one name that start at `at`, unless they are few, and where they end."""
+    found: list[re.Match[bytes]] = []
+    while (element := _PLAIN_ELEMENT.match(data, at)) and (not found or element[1] == found[0][1]):
+        found.append(element)
+        at = element.end()
+    series = []
+    for element in found if len(found) >= _SHORTEST_SERIES else ():
+        attributes: dict[str, str] = {}
+        for name, value in _PLAIN_ATTRIBUTE.findall(element[2].decode("utf-8", "spantag.markup")):
+            attributes.setdefault(name, value)
+        text, space = element[3].decode("utf-8", "spantag.markup"), element[4].decode()
+        series.append((position + element.start(), attributes, text, space))
+    return series, at
 
 
 def _whole_tags(chunks: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:

@@ -1,9 +1,13 @@
 import gzip
+from unittest import mock
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from spantag_core import SpantagError
-from spantag_pipelines.reading import DAMAGED_FILE, markup, tags
+from spantag_pipelines.reading import DAMAGED_FILE, ReadOptions, markup, tags
+from spantag_pipelines.reading.records import Fault
 
 
 def sgml(documents):
@@ -95,6 +99,35 @@ def test_chunks_may_end_anywhere(monkeypatch, size):
 )
 def test_end_tags_that_are_missing_or_stray(read, save, content, texts):
     assert read(save("a.xml", content), text_field="s")["text"] == texts
+
+
+SEGMENTS = ['<s id="1">甲</s>\n', '<s> 乙\t>"丙\n</s>\r\n', '<s by="" id="2" id="3"></s>', "<s>\udcff</s> "]
+OTHERS = ["<n>1</n>", '<p id="9">', "</p>", "<s>", "</s>", "<s>&amp;</s>", "<S>丁</S>", "<!--", "-->", "戊"]
+STRETCHES = st.sampled_from(OTHERS) | st.lists(st.sampled_from(SEGMENTS), min_size=3, max_size=6).map("".join)
+
+
+@settings(max_examples=300)
+@given(st.lists(STRETCHES, max_size=8), st.sampled_from([["s"], ["p.s"], ["p", "s"], ["d", "p.s"]]))
+def test_a_series_of_plain_elements_is_read_as_lxml_reads_it(stretches, paths):
+    data = f'<d docid="a">{"".join(stretches)}</d>'.encode("utf-8", "surrogateescape")
+
+    def read():
+        try:
+            records = markup.records(
+                iter([data]), ReadOptions(text_field=paths[0], more_text_fields=paths[1:])
+            )
+            return [(at, rows.args if isinstance(rows, Fault) else rows, text) for at, rows, text in records]
+        except Fault as fault:
+            return fault.args
+
+    with mock.patch.object(tags, "_SHORTEST_SERIES", 1000):
+        parsed = read()
+    assert read() == parsed
+
+
+def test_a_series_is_one_event():
+    kinds = [kind for kind, _, _ in tags.events(iter([f"<d>{SEGMENTS[0] * 50}</d>".encode()]), {"s"})]
+    assert kinds == [tags.START, tags.SERIES, tags.END]
 
 
 def test_fields_of_a_flat_list_stay_with_their_text(read, save):
