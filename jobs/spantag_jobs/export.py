@@ -47,7 +47,9 @@ def main(folder: str, output: str, quiet: bool, **options: Any) -> None:
     """
     from spantag_core.storage import redact
     from spantag_pipelines.exports.export import export
+    from spantag_pipelines.runners.imports import keep_pandas_from_arrow
 
+    keep_pandas_from_arrow()
     for name, value in given_options(options, is_lines=options["format"] in LINE_FORMATS).items():
         check_applies(name, value, options["format"])
     search = pop_search_options(options)
@@ -69,6 +71,12 @@ def main(folder: str, output: str, quiet: bool, **options: Any) -> None:
             fate = "given a line with no words" if summary.holds_rejected else "left out"
             notes.append(f"{counted(summary.rejected, 'rejected record')} {fate}")
         click.echo("; ".join(notes), err=True)
+    if summary.overwritten:
+        click.echo(
+            f"The index loses {counted(summary.overwritten, 'document')} to later ones with the same id; "
+            "for ids of their own, run again with another --id-field",
+            err=True,
+        )
 
 
 if __name__ == "__main__":

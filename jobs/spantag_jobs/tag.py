@@ -65,7 +65,9 @@ def main(texts: tuple[str, ...], format: str, encoding: str | None, **options: A
     tagging = pop_tag_options(options)
 
     from spantag_pipelines.exports.answers import Answers
+    from spantag_pipelines.runners.imports import keep_pandas_from_arrow
 
+    keep_pandas_from_arrow()
     tagger = tagging.load(options.pop("device"))
     answers = Answers(tagger=tagger, tagging=tagging, format=format, words=words, search=search, **options)
     if texts:
