@@ -26,6 +26,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from spantag_pipelines.reading import ReadOptions, find_files, infer_layout, plan_shards, read_shard
+from spantag_pipelines.runners.imports import keep_pandas_from_arrow
 
 Record = dict[str, Any]
 # By the end of a case's name.
@@ -170,6 +171,7 @@ def cases(raw: Path, scale: int) -> dict[str, Callable[[Path], object]]:
 def measure(folder: Path, case: str) -> str:
     first, *more = next((names for end, names in TEXT_FIELDS.items() if case.endswith(end)), ["text"])
     options = ReadOptions(text_field=first, more_text_fields=tuple(more))
+    keep_pandas_from_arrow()  # as `spantag run` does
     started = time.process_time()
     files = find_files([folder])
     layout = infer_layout(files, options)

@@ -8,6 +8,7 @@ import zipfile
 import pytest
 
 FIRST, SECOND = "今天的天气很好。", "我们一起去公园散步。"
+ENGLISH = "plain" * 400
 PAGE = f"{FIRST}\n{SECOND}"
 UNIT = '<tu><tuv xml:lang="en"><seg>a</seg></tuv><tuv xml:lang="zh"><seg>{}</seg></tuv></tu>'
 
@@ -64,11 +65,11 @@ def test_an_earlier_output_below_the_input_is_not_read(run_inline, read_column, 
 
 def test_a_file_in_another_encoding_fails_the_run_until_it_is_named(spantag_inline, read_column, save):
     save("in/1.txt", f"{FIRST}\n" * 200)
-    save("in/2.txt", b"plain\n" * 12_000 + f"{SECOND}\n".encode("gbk") * 3)
+    save("in/2.txt", f"{ENGLISH}\n".encode() * 600 + f"{SECOND}\n".encode("gbk") * 3)
     failed = spantag_inline("run", "in", "-o", "out", "--quiet")
     assert failed.exit_code == 1 and "2.txt" in failed.output and "--encoding" in failed.output
     assert spantag_inline("run", "in", "-o", "out", "--encoding", "gbk").exit_code == 0
-    assert read_column() == [FIRST] * 200 + ["plain"] * 12_000 + [SECOND] * 3
+    assert read_column() == [FIRST] * 200 + [ENGLISH] * 600 + [SECOND] * 3
 
 
 def test_the_collected_cases(spantag_inline, read_column, data_dir, tmp_path):
