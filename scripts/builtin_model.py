@@ -31,13 +31,14 @@ from spantag_jobs.train import load_recipe
 
 TEACHER = ["epochs=10", "checks_per_epoch=0.5", "seed=1"]
 STUDENT = [
-    *("init=", "epochs=3", "batch_units=48000", "learning_rate=0.01", "weight_decay=0.03"),
-    *("gold_share=0.02", "swap_share=0.12", "lexicon_size=400000", "seed=1"),
+    *("init=", "epochs=8", "batch_units=40000", "learning_rate=0.007", "weight_decay=0.07"),
+    *("gold_share=0.05", "doubt_share=0.5", "swap_share=0.12", "lexicon_size=400000", "seed=1"),
+    *("word_input=halves", "unit_share=0.48", "word_share=0.6", "entity_share=0.3"),
 ]
-# A short last pass over more gold. It adds nothing to the lexicon.
+# A short last pass, in which the gates act as they will in use. It adds nothing to the lexicon.
 POLISH = [
     *("epochs=1", "batch_units=20000", "learning_rate=0.0007", "weight_decay=0"),
-    *("gold_share=0.3", "lexicon_size=0", "seed=1"),
+    *("gold_share=0.1", "gate_noise=0", "lexicon_size=0", "seed=1"),
 ]
 SHARDS, POLISH_SHARDS = 32, 1
 PROCESSES_PER_GPU = 4

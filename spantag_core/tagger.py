@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain, pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +21,6 @@ from spantag_core.models.engine import Engine, SlabTooLargeError
 from spantag_core.models.loading import load_engine
 from spantag_core.models.store import locate_model, model_fingerprint
 from spantag_core.options import DictionarySource, TagOptions
-from spantag_core.schema import annotation_schema
 from spantag_core.storage import Location, redact
 from spantag_core.tag_set import TagSet
 from spantag_core.text import kinds
@@ -39,15 +38,6 @@ _OVERLAP_UNITS = 256
 _BATCH_BYTES_PER_SLAB_UNIT = 3  # so that a batch of Chinese is one slab
 _GPU_THREADS = 3
 _LONG_BATCHES = 4  # a text of more is tagged in pieces
-
-
-class Layers(NamedTuple):
-    """What to find beside the words: the flags of `TagOptions`."""
-
-    tags: bool = False
-    entities: bool = False
-    confidence: bool = False
-    subwords: bool = False
 
 
 class Tagger:
@@ -120,18 +110,18 @@ class Tagger:
             raise SpantagError(
                 "this model marks no entities; use the built-in one, or train with entity gold"
             )
-        layers = Layers(tags, entities, confidence, subwords)
+        options = TagOptions(tags=tags, entities=entities, confidence=confidence, subwords=subwords)
         size = self._engine.slab_units * _BATCH_BYTES_PER_SLAB_UNIT
 
         def tag_batch(batch: pa.StringArray) -> list[pa.RecordBatch]:
             # Only a batch's last text can take it past its size.
             if len(last := batch[-1].as_buffer() or b"") > _LONG_BATCHES * size:
-                others = self.annotate(split_units(batch[:-1]), layers)
-                return [others, self._annotate_long(last, size, layers, threads)]
-            return [self.annotate(split_units(batch), layers)]
+                others = self.annotate(split_units(batch[:-1]), options)
+                return [others, self._annotate_long(last, size, options, threads)]
+            return [self.annotate(split_units(batch), options)]
 
         tagged = (map if self.device == "cpu" else _map_overlapping)(tag_batch, text_batches(texts, size))
-        return pa.Table.from_batches(list(chain.from_iterable(tagged)), _schema(layers))
+        return pa.Table.from_batches(list(chain.from_iterable(tagged)), options.schema)
 
     def cut(self, text: str) -> list[str]:
         """The words of one text."""
@@ -155,16 +145,19 @@ class Tagger:
 
         return query_terms(self, text, SearchOptions(**options) if options else None)
 
-    def annotate(self, split: SplitText, layers: Layers) -> pa.RecordBatch:
-        """As `tag`, for text that is cut into units already. Its links may force any words."""
-        words = self._find_words(split, layers)
+    def annotate(self, split: SplitText, options: TagOptions) -> pa.RecordBatch:
+        """As `tag`, for text that is cut into units already. Its links may force any words.
+
+        Of `options`, only the flags count.
+        """
+        words = self._find_words(split, options)
         names: dict[str, pa.Array | None] = {}
-        if layers.tags:
+        if options.tags:
             names["upos"], names["xpos"] = self._tags(split.units, words)
-        if layers.entities:
+        if options.entities:
             codes = wrap(words.entity_types)
             names["entity_types"] = pa.DictionaryArray.from_arrays(codes, self._entity_types, safe=False)
-        return to_record_batch(split, words, names, _schema(layers))
+        return to_record_batch(split, words, names, options.schema)
 
     def __reduce__(self) -> tuple[Any, tuple[Any, ...]]:
         if self._identity is None:
@@ -179,22 +172,22 @@ class Tagger:
     def __hash__(self) -> int:
         return int(self._identity.digest[:15], 16) if self._identity else id(self)
 
-    def _annotate_long(self, text: pa.Buffer, size: int, layers: Layers, threads: int) -> pa.RecordBatch:
+    def _annotate_long(self, text: pa.Buffer, size: int, options: TagOptions, threads: int) -> pa.RecordBatch:
         from concurrent.futures import ThreadPoolExecutor
 
         from spantag_core.text.pieces import text_pieces
 
         pieces = list(text_pieces(text, size, self._dictionary.apply_forced if self._dictionary else None))
         with ThreadPoolExecutor(threads) as pool:
-            rows = list(pool.map(lambda piece: self.annotate(split_units(piece), layers), pieces))
+            rows = list(pool.map(lambda piece: self.annotate(split_units(piece), options), pieces))
         return join_rows(rows, pieces)
 
-    def _find_words(self, split: SplitText, layers: Layers) -> Words:
+    def _find_words(self, split: SplitText, options: TagOptions) -> Words:
         """Slab by slab, so that the model's working memory does not grow with the text."""
         forced = self._dictionary.apply_forced(split) if self._dictionary else NO_WORDS.entries
         if len(split.starts) <= self._engine.slab_units:
             with suppress(SlabTooLargeError):
-                return self._decode(split.units, forced, layers) if len(split.starts) else NO_WORDS
+                return self._decode(split.units, forced, options) if len(split.starts) else NO_WORDS
         sentences, start, runs = split.units.sentence_offsets(), 0, []
         while start < len(split.starts):
             limit = start + self._engine.slab_units
@@ -205,7 +198,7 @@ class Tagger:
             units = units._replace(links=units.links.copy())
             units.links[0] = SENTENCE
             try:
-                words = self._decode(units, forced[start:end].copy(), layers)
+                words = self._decode(units, forced[start:end].copy(), options)
             except SlabTooLargeError:
                 continue
             if is_window:
@@ -214,24 +207,24 @@ class Tagger:
             start += int(words.bounds[-1])
         return Words.joined(runs)
 
-    def _decode(self, units: Units, entries: NDArray[np.int32], layers: Layers) -> Words:
-        return self._engine.in_turn(len(units.keys), lambda: self._decode_slab(units, entries, layers))
+    def _decode(self, units: Units, entries: NDArray[np.int32], options: TagOptions) -> Words:
+        return self._engine.in_turn(len(units.keys), lambda: self._decode_slab(units, entries, options))
 
-    def _decode_slab(self, units: Units, entries: NDArray[np.int32], layers: Layers) -> Words:
+    def _decode_slab(self, units: Units, entries: NDArray[np.int32], options: TagOptions) -> Words:
         lattice, states = self._engine.score(units)
         links, temperature = units.links, self._temperature
         if self._dictionary:
             self._dictionary.apply(units, lattice.posterior(links, temperature).boundaries, entries)
         bounds = lattice.best_bounds(links)
         _, labels, _, confidence, subwords, spans, types = NO_WORDS
-        if (layers.tags and self.labels) or layers.entities:
-            labels, entity_scores = self._engine.label(units, states, bounds, layers.entities)
-            if layers.entities:
+        if (options.tags and self.labels) or options.entities:
+            labels, entity_scores = self._engine.label(units, states, bounds, options.entities)
+            if options.entities:
                 found = best_entities(entity_scores, links.take(bounds[:-1]), len(self.config.entity_types))
                 spans, types = bounds.take(found[:, :2] + _LAST_WORDS_END) - _LAST_WORDS_END, found[:, 2]
-        if layers.confidence:
+        if options.confidence:
             confidence = word_confidence(lattice.posterior(links, temperature), links, bounds)
-        if layers.subwords:
+        if options.subwords:
             subwords = find_subwords(lattice, links, bounds, temperature)
         entries = entries.take(bounds[:-1]) if self._dictionary else entries
         return Words(bounds, labels, entries, confidence, subwords, spans, types)
@@ -247,7 +240,7 @@ class Tagger:
 
 
 _LAST_WORDS_END = np.array([0, 1], np.int32)
-_WORDS_ONLY = Layers()
+_WORDS_ONLY = TagOptions(tags=False)
 
 
 @lru_cache(maxsize=1024)
@@ -262,11 +255,6 @@ def _map_overlapping(function: Callable[[Any], Any], batches: Iterable[Any]) -> 
 
     with ThreadPoolExecutor(_GPU_THREADS) as pool:
         return list(pool.map(function, list(batches)))
-
-
-@lru_cache
-def _schema(layers: Layers) -> pa.Schema:
-    return annotation_schema(**layers._asdict())
 
 
 def _words_to_keep(words: Words, limit: int) -> int:

@@ -11,14 +11,14 @@ from spantag_core.models.engine import Engine
 from spantag_core.models.loading import load_engine
 from spantag_core.models.store import locate_model, read_config
 from spantag_core.storage import redact
-from spantag_core.tagger import Layers, Tagger
+from spantag_core.tagger import Tagger, TagOptions
 from spantag_core.text.batches import text_batches
 from spantag_core.text.strings import slice_strings
 from spantag_core.text.units import split_units
 
 _BATCH_BYTES = 1 << 20
 _BATCH_UNITS = 1 << 15
-_TAG_WORTH = 0.25  # of a wrong tag, beside a wrong word
+_TAG_WORTH = 0.5  # of a wrong tag, beside a wrong word
 _SHORT_UNITS = 8  # added to each length, lest one mistake make a short sentence seem the hardest of all
 _MOST_MISTAKES = 0.1  # for each unit; where there are more, the labels are often at fault
 
@@ -32,9 +32,9 @@ def doubtful_sentences(texts: pa.Array, student: Tagger, share: float) -> pa.Arr
         sentences.append(
             slice_strings(units.utf8, units.byte_starts[offsets[:-1]], units.byte_ends[offsets[1:] - 1])
         )
-        confidence = student.annotate(split._replace(document_offsets=offsets), Layers(confidence=True))[
-            "confidence"
-        ]
+        confidence = student.annotate(
+            split._replace(document_offsets=offsets), TagOptions(tags=False, confidence=True)
+        )["confidence"]
         doubts = np.concatenate([[0], np.cumsum(1 - confidence.values.to_numpy(), dtype=np.float64)])
         mistakes.append(np.diff(doubts[confidence.offsets.to_numpy()]))
         sizes.append(np.diff(offsets))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from spantag_core.corpora.examples import align_words, entity_offsets, entity_units
 from spantag_core.corpora.labels import word_tags
 from spantag_core.corpora.table import CORPUS_SCHEMA, ENTITY_COLUMNS
-from spantag_core.tagger import Layers, Tagger
+from spantag_core.tagger import Tagger, TagOptions
 from spantag_core.text.links import BOUND, CUT, FREE, JOIN, SENTENCE
 from spantag_core.text.units import SplitText
 from spantag_core.training.data import Corpus, Tagging, sample_up_to
@@ -78,7 +78,7 @@ def complete(
     has_words = table["starts"].is_valid().to_numpy().repeat(np.diff(split.document_offsets))
     _cut_around_entities(split, table)
     force_words(split.units.links, bounds, has_words)
-    found = pa.Table.from_batches([tagger.annotate(split, Layers(tags=True, entities=bool(entity_types)))])
+    found = pa.Table.from_batches([tagger.annotate(split, TagOptions(entities=bool(entity_types)))])
     offsets = found["starts"].chunk(0).offsets.to_numpy()
     rows = pc.list_parent_indices(found["starts"]).to_numpy().astype(np.int64)
     sources = np.full(len(rows), -1)

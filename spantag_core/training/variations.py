@@ -11,9 +11,8 @@ from spantag_core.training.schedule import TrainingSettings
 
 _DONOR_UNITS = 20_000_000
 _NAME_FACTOR = 3  # how much more often the words of entities are swapped
-_MIN_OPEN_CLASS = (
-    100  # different words; those of a smaller class, such as pronouns, do not stand for each other
-)
+_COMMON_SHARE = 0.001  # of the units; a commoner word counts as no commoner
+_MIN_OPEN_CLASS = 100  # different words; fewer, such as the pronouns, do not stand for each other
 
 
 class Variations:
@@ -49,6 +48,13 @@ class Variations:
             classes[words],
             sample.bounds[words],
         )
+        # How often each donor's first character is an ordinary word, as are the surnames 于, 向 and 都.
+        is_ordinary = (np.diff(sample.bounds) == 1) & (sample.entities <= 0)
+        ordinary, firsts = np.sort(sample.units.keys[sample.bounds[:-1][is_ordinary]]), self._donor_starts
+        uses = np.subtract(
+            *(ordinary.searchsorted(sample.units.keys[firsts], side) for side in ("right", "left"))
+        )
+        self._donor_odds = np.append(0, np.sqrt(1 + uses.clip(max=_COMMON_SHARE * sample.n_units)).cumsum())
 
     def _swapped(self, batch: Examples, random: np.random.Generator) -> Examples:
         """Some words give way to others of their length, criterion, label and entity tag."""
@@ -61,9 +67,12 @@ class Variations:
         )
         is_open = high - low >= _MIN_OPEN_CLASS
         starts, ends = batch.bounds[words[is_open]], batch.bounds[words[is_open] + 1]
-        donors, others = self._donor_starts[random.integers(low[is_open], high[is_open], (2, len(starts)))]
+        low, high, odds = low[is_open], high[is_open], self._donor_odds
+        donors = self._donor_starts[random.integers(low, high)]
         targets, sources = ranges(starts, ends), ranges(donors, donors + ends - starts)
-        # Most names in new text are new too, so a name takes its first character from yet another.
+        # Most names in new text are new too, so a name takes its first character from yet another:
+        # by preference one that is easily taken for a word.
+        others = self._donor_starts[odds.searchsorted(random.uniform(odds[low], odds[high]), "right") - 1]
         is_name = batch.entities[words[is_open]] > 0
         targets, sources = np.append(targets, starts[is_name]), np.append(sources, others[is_name])
         for name in ("keys", "byte_starts", "byte_ends"):

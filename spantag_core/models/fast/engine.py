@@ -120,10 +120,13 @@ class FastEngine:
         if count and share < 1:
             gates = self._tensor(f"{name}.gate_vectors", count, width)
             biases = self._tensor(f"{name}.gate_biases", count)
-        gates, biases, scaled = (
-            aligned_copy(part, np.float32) for part in (gates, biases, np.array(taps) * self._scale)
+        scaled = aligned_copy(np.array(taps) * self._scale, np.float32)
+        return (
+            aligned_copy(gates, np.float32),
+            aligned_copy(biases, np.float32),
+            scaled,
+            *self._dense(layers, width, width),
         )
-        return gates, biases, scaled, *self._dense(layers, width, width)
 
     def _dense(self, names: list[str], columns: int, depth: int, kept: list[int] | None = None) -> Dense:
         """Linear layers side by side, filled up to whole vectors with columns that never win."""

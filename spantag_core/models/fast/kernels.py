@@ -110,7 +110,8 @@ def _choose_rows(rows: int, width: int, gates: Floats, at: int, bias: float, scr
     work, _, places, chosen = scratch
     count = 0
     for first in range(0, rows, 64):
-        opened = np.uint64(0)  # a bit for each row: appending as we go would make each wait for the last
+        # A bit for each row: appending as we go would make each row wait for the one before.
+        opened: Any = np.uint64(0)
         for row in range(first, min(first + 64, rows)):
             place = places[np.uint64(row)]
             total = multiply(load(work, place), load(gates, at))
@@ -118,7 +119,7 @@ def _choose_rows(rows: int, width: int, gates: Floats, at: int, bias: float, scr
                 total = multiply_add(load(work, place + column), load(gates, at + column), total)
             opened |= np.uint64(lane_sum(total) > -bias) << np.uint64(row - first)
         while opened:
-            chosen[np.uint64(count)] = places[np.uint64(first) + trailing_zeros(opened)]
+            chosen[np.uint64(count)] = places[np.uint64(first) + trailing_zeros(opened)]  # type: ignore[call-arg]
             count, opened = count + 1, opened & opened - np.uint64(1)
     _fill_tile(chosen, count)
     return count
