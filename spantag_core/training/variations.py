@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from spantag_core.corpora.examples import Examples, ranges
 from spantag_core.models.fast.features import ORDERS, ngram_keys
+from spantag_core.models.fast.lexicon import occurrences
 from spantag_core.text import kinds
 from spantag_core.text.units import SENTENCE
 from spantag_core.training.schedule import TrainingSettings
@@ -50,10 +51,8 @@ class Variations:
         )
         # How often each donor's first character is an ordinary word, as are the surnames 于, 向 and 都.
         is_ordinary = (np.diff(sample.bounds) == 1) & (sample.entities <= 0)
-        ordinary, firsts = np.sort(sample.units.keys[sample.bounds[:-1][is_ordinary]]), self._donor_starts
-        uses = np.subtract(
-            *(ordinary.searchsorted(sample.units.keys[firsts], side) for side in ("right", "left"))
-        )
+        ordinary = np.sort(sample.units.keys[sample.bounds[:-1][is_ordinary]])
+        uses = occurrences(ordinary, sample.units.keys[self._donor_starts])
         self._donor_odds = np.append(0, np.sqrt(1 + uses.clip(max=_COMMON_SHARE * sample.n_units)).cumsum())
 
     def _swapped(self, batch: Examples, random: np.random.Generator) -> Examples:

@@ -31,6 +31,10 @@ def test_tags_are_the_usual_ones(tagger):
     assert expected.items() <= tagged(tagger, "她也在图书馆看新来的书。").items()
 
 
+def test_a_surname_that_is_also_a_preposition(tagger):
+    assert tagged(tagger, "老师表扬了于小满。")["于小满"] == "PROPN"
+
+
 @pytest.mark.parametrize("criterion", ["words", "ud"])
 def test_entities(criterion):
     text = "张建国从上海来到联合国。"
@@ -62,5 +66,5 @@ def test_no_article_number_is_cut(criterion):
 def test_accuracy_on_its_treebank(data_dir, treebank):
     gold = read_corpus(data_dir / "gold" / treebank / "dev.conllu")
     scores = score(gold, Tagger.load(criterion="ud").tag(gold["text"]))
-    assert scores.word.f1 >= 97.4
-    assert scores.upos.f1 >= 93.5
+    assert scores.word.f1 >= 97.6
+    assert scores.upos.f1 >= 93.7

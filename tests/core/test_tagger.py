@@ -204,8 +204,8 @@ def test_the_built_in_model_needs_no_heavy_library():
     assert not {"torch", "transformers", "apache_beam", "click"} & set(loaded)
 
 
-# The built-in model misjudges this one: a surname that is also a preposition.
-MISJUDGED = {"t40"}
+# The built-in model misjudges this one: a name that begins with one word and ends in the start of another.
+MISJUDGED = {"t30"}
 
 
 def meets(case, tmp_path):

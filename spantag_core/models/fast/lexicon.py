@@ -45,8 +45,8 @@ def choose_keys(
         words = np.sort(column[examples.bounds[1:][lengths == extra + 1] - 1])
         # A longer run counts only as a word. One that straddles words would learn the commoner reading
         # of an overlap, and outvote the words around it.
-        worth = _occurrences(words, ngrams) + _PAIR_WORTH * counts * (
-            extra == 1 or _occurrences(listed, ngrams)
+        worth = occurrences(words, ngrams) + _PAIR_WORTH * counts * (
+            extra == 1 or occurrences(listed, ngrams)
         )
         candidates.append((ngrams[worth > 0], counts[worth > 0], worth[worth > 0]))
     ngrams, counts, worth = map(np.concatenate, zip(*candidates, strict=True))
@@ -56,7 +56,7 @@ def choose_keys(
     return units[common_units], ngrams[best], counts[best]
 
 
-def _occurrences(ordered: NDArray[np.int64], keys: NDArray[np.int64]) -> NDArray[np.intp]:
+def occurrences(ordered: NDArray[np.int64], keys: NDArray[np.int64]) -> NDArray[np.intp]:
     return ordered.searchsorted(keys, "right") - ordered.searchsorted(keys)
 
 
