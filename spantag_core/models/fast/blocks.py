@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from spantag_core.models.fast.features import TAPS
+from spantag_core.models.fast.features import REACH, TAPS
 from spantag_core.models.fast.quantisation import ACTIVATION_SCALES
 from spantag_core.models.fast.settings import FastSettings
 
@@ -33,7 +33,7 @@ class _Depthwise(nn.Conv1d):
 
     def forward(self, input: Tensor) -> Tensor:
         image = input.view(1, len(input), 1, -1).permute(0, 3, 1, 2)
-        mixed = functional.conv2d(image, self.weight[..., None], padding=(TAPS // 2, 0), groups=self.groups)
+        mixed = functional.conv2d(image, self.weight[..., None], padding=(REACH, 0), groups=self.groups)
         return mixed.permute(0, 2, 3, 1).reshape(input.shape)
 
 
@@ -57,8 +57,7 @@ class Blocks(nn.Module):
 
     def forward(self, states: Tensor, opens_sentence: NDArray[np.bool_]) -> Tensor:
         """`states` is [rows, width]. Sentences are laid out with zero rows between them."""
-        reach = TAPS // 2
-        layout = np.arange(len(states)) + reach * np.cumsum(opens_sentence)
+        layout = np.arange(len(states)) + REACH * np.cumsum(opens_sentence)
         places = torch.from_numpy(layout).to(states.device, non_blocking=True)
         size = (int(layout[-1]) // _SIZE_STEP + 1) * _SIZE_STEP
         spread = states.new_zeros(size, states.shape[1]).index_copy(0, places, states)

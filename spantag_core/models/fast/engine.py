@@ -12,8 +12,8 @@ from spantag_core.decoding.lattice import MAX_SPAN_LENGTH
 from spantag_core.decoding.spans import SpanLattice
 from spantag_core.models.config import ModelConfig
 from spantag_core.models.engine import BARRED, Labelling
-from spantag_core.models.fast.features import N_LENGTHS, N_SHAPES, TAPS, KeyRows, entry_rows
-from spantag_core.models.fast.kernels import REACH, Dense, Narrow, Scratch, Stack, label_words, score_spans
+from spantag_core.models.fast.features import N_LENGTHS, N_SHAPES, REACH, TAPS, KeyRows, entry_rows
+from spantag_core.models.fast.kernels import Dense, Narrow, Scratch, Stack, label_words, score_spans
 from spantag_core.models.fast.quantisation import ACTIVATION_SCALES, quantise_weights
 from spantag_core.models.fast.settings import FastSettings
 from spantag_core.products import GROUP, TILE_ROWS, pack_weights

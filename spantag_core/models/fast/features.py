@@ -16,6 +16,7 @@ from spantag_core.text.units import SENTENCE, Units
 ORDERS = 4  # the lexicon holds runs of 2 to ORDERS units
 N_SHAPES = 2 * N_KINDS  # a unit's kind, and whether a space comes before it
 TAPS = 5  # of each convolution
+REACH = TAPS // 2  # rows that it sees on each side
 N_LENGTHS = 8  # word lengths that the tagger tells apart
 
 _LOOK_AHEAD = 8 * ORDERS  # keys; enough to hide a trip to memory

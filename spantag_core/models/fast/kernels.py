@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from spantag_core.decoding.lattice import MAX_SPAN_LENGTH
 from spantag_core.jit import inlined, kernel
-from spantag_core.models.fast.features import N_LENGTHS, ORDERS, TAPS
+from spantag_core.models.fast.features import N_LENGTHS, ORDERS, REACH, TAPS
 from spantag_core.products import GROUP, TILE_ROWS, add_rectified_tile, add_tile, set_tile
 from spantag_core.simd import (
     LANES,
@@ -46,7 +46,6 @@ Dense = tuple[Bytes, Floats]  # packed weights; a scale and a bias per column, 1
 Stack = tuple[Floats, Floats, Floats, Bytes, Floats]  # some blocks' gates, their biases, taps, and `Dense`
 Scratch = tuple[Floats, Narrow, Places, Places]  # states, inputs, where each row's state is, and open rows'
 
-REACH = TAPS // 2
 _RUN_ROWS = 96
 _LOOK_AHEAD = 16  # units
 
